@@ -10,9 +10,9 @@ from evenstep.batching.slices import cut_slices
 TICK = 1e-6
 
 
-def ticket(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False):
+def ticket(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1):
     names = [name] if slices == 1 else [f"{name}{i}" for i in range(slices)]
-    return Ticket(key, deque(Slice(series, cells, each) for each in names), size, low)
+    return Ticket(key, deque(Slice(series, cells, each) for each in names), size, low, requests)
 
 
 def fixed(**policy):
@@ -66,6 +66,12 @@ def test_a_full_queue_refuses_until_there_is_room():
     batcher.cancel(first)
     assert [batcher.offer(ticket(name), 0) for name in "de"] == [True, False]
     assert batcher.take(2).items == ["b", "d"]
+
+
+def test_a_ticket_for_several_requests_takes_a_place_for_each():
+    batcher = fixed(max_requests=5)
+    assert [batcher.offer(ticket("a", requests=count), 0) for count in (3, 3, 2, 1)] == [True, False, True, False]
+    assert (batcher.depth, batcher.take(2).items, batcher.depth) == (5, ["a", "a"], 0)
 
 
 def test_bytes_bound_the_queue_but_an_empty_one_takes_anything():

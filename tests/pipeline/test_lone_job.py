@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from evenstep.errors import EvenstepError
 from evenstep.formats.media import Media
 from evenstep.library.local import local_engine
-from evenstep.pipeline.lone_job import plan_lone_job
+from evenstep.pipeline.lone_job import pack_together, plan_lone_job
 from evenstep.pipeline.query import make_query
 from evenstep.pipeline.work import Work
 from evenstep.series.limits import Limits
@@ -52,10 +52,9 @@ def by_shortcut(body, options, pipeline="preprocess", config=None, limits=LIMITS
     job = plan(body, query, **request)
     general = Work.of(job, slice(0, 1))
     assert (lone.key, lone.extent, [lone.cost]) == (job.layout.key, general.extent, job.costs().tolist())
-    assert lone.batch == general.source.tobytes()
-    work = Work(lone.extent, general.widths, lone.batch, bytearray(general.target.size))
-    engine.start(job.layout.recipe, [work], "cpu").finish()
-    written = lone.reply(work.target)
+    assert pack_together([lone]) == general.source.tobytes()
+    engine.start(job.layout.recipe, [general], "cpu").finish()
+    written = lone.reply(general.out)
     assert written is None or written == reply(body, query, **request)
     return written
 

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 
 from evenstep.api.admission import Admission
+from evenstep.api.convoy import Convoys
 from evenstep.api.exchange import Exchange
 from evenstep.api.link import WorkerLink
 from evenstep.api.segments import SegmentPool
@@ -26,6 +27,7 @@ class FrontEnd:
         self.settings, self.config, self.board = launch.settings, launch.config, launch.board()
         self.limits, self.policy = self.settings.limits, self.settings.policy
         self.link = WorkerLink(self.board, launch.row)
+        self.convoys = Convoys(self.link, self.policy)
         self.admission = Admission(self.settings, self.board)
         self.segments = SegmentPool(self.board, self.settings.max_queue_bytes // 2)
         self.draining = False

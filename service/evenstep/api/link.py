@@ -2,6 +2,7 @@
 
 import asyncio
 import weakref
+from collections.abc import Callable
 from itertools import count
 
 from evenstep.api.segments import Segment
@@ -20,8 +21,7 @@ class WorkerLink:
         self._board, self._loop = board, asyncio.get_running_loop()
         self._numbers = count(row, FIRST_FRONT_END_ROW + MAX_FRONT_ENDS)  # no two front ends share one
         self._channel: Channel | None = None
-        self._waiters: dict[int, asyncio.Future[Message]] = {}
-        self._outbox: list[Message] = []
+        self._waiters: dict[int, Callable[[Message], object]] = {}
         self._attached: set[int] = set()
 
     def connect(self, descriptor: int) -> None:
@@ -37,14 +37,18 @@ class WorkerLink:
     def new_number(self) -> int:
         return next(self._numbers)
 
-    async def call(self, number: int, message: Message, segment: Segment | None = None) -> Message:
+    def send(self, number: int, message: Message, on_answer: Callable[[Message], object]) -> None:
         """A caller that stops waiting must `cancel`."""
+        self.require_worker()
+        self._waiters[number] = on_answer
+        self._post(message)
+
+    async def call(self, number: int, message: Message, segment: Segment | None = None) -> Message:
         self.require_worker()
         if segment and segment.number not in self._attached:
             self._attach(segment)
         answer: asyncio.Future[Message] = self._loop.create_future()
-        self._waiters[number] = answer
-        self._post(message)
+        self.send(number, message, lambda reply: None if answer.cancelled() else answer.set_result(reply))
         reply = await answer
         if isinstance(reply, Failed):
             raise error_for(reply.status, reply.detail)
@@ -67,15 +71,8 @@ class WorkerLink:
             self._post(Detach(number))
 
     def _post(self, message: Message) -> None:
-        """All that is posted in one turn of the loop leaves as one frame."""
-        if not self._outbox:
-            self._loop.call_soon(self._flush)
-        self._outbox.append(message)
-
-    def _flush(self) -> None:
-        messages, self._outbox = self._outbox, []
-        if self._channel and messages:
-            self._channel.send(messages)
+        if self._channel:
+            self._channel.send([message])
 
     def _receive(self, messages: list[Message]) -> None:
         for message in messages:
@@ -85,13 +82,11 @@ class WorkerLink:
                 self.worker = message
 
     def _settle(self, number: int, reply: Message) -> None:
-        answer = self._waiters.pop(number, None)
-        if answer and not answer.done():
-            answer.set_result(reply)
+        if on_answer := self._waiters.pop(number, None):
+            on_answer(reply)
 
     def _lose_worker(self) -> None:
         self.worker = self._channel = None
-        self._outbox.clear()
         self._attached.clear()
         alone = self._board.of_worker("running_alone")
         for number in list(self._waiters):

@@ -31,12 +31,12 @@ async def run_pipeline(visit: Visit) -> None:
 
     # Any other body may expand, and so is decoded on a thread.
     is_quick = len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA
-    if is_quick and form.media is media is Media.JSON and (lone := plan_lone_job(body, query, visit.front_end.limits)):
-        visit.hold(len(lone.batch) + 8 * lone.cost)
-        reply = lone.reply(await visit.submit(lone.key, [(lone.extent, lone.cost)], lone.batch))
-        if reply:
-            visit.reply(_CONTENT_TYPES[media], reply)
-            return
+    lone = (
+        plan_lone_job(body, query, visit.front_end.limits) if is_quick and form.media is media is Media.JSON else None
+    )
+    if lone and (reply := await visit.run_lone(lone)):
+        visit.reply(_CONTENT_TYPES[media], reply)
+        return
 
     job = _plan(visit, body, form, query) if is_quick else await _plan_large(visit, body, form, query)
     del body

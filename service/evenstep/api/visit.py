@@ -17,9 +17,10 @@ from evenstep.errors import QueueFullError, UnavailableError
 from evenstep.formats.media import Chunk
 from evenstep.pipeline.config import Pipeline
 from evenstep.pipeline.job import Job
+from evenstep.pipeline.lone_job import LoneJob
 from evenstep.pipeline.query import Query
 from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch, Extent, Frame
+from evenstep.series.batch import Batch, Frame
 from evenstep.series.table import Result
 from evenstep.threads import parallel_map
 from evenstep.worker.messages import Done, Submit, lay_out_slices
@@ -107,23 +108,30 @@ class Visit:
             raise UnavailableError(WORKER_LOST)
 
         slices = [(extent, cells) for extent, (_, cells) in zip(extents, cuts, strict=True)]
-        packed = await self.submit(job.layout.key, slices, payload, decoded_here=not resident)
-        target = self._segment.bytes[batches[-1].stop :] if self._segment else np.frombuffer(packed, np.uint8)
-        return job.result(parts, [Frame.over(target[at], e, widths) for at, e in zip(frames, extents, strict=True)])
-
-    async def submit(
-        self, key: bytes, slices: list[tuple[Extent, int]], payload: bytearray, *, decoded_here: bool = True
-    ) -> bytearray:
-        """Have packed batches run. Gives their packed frames, unless both lie in the segment."""
-        self._decode_s, segment = perf_counter() - self._began_s, self._segment
-        if decoded_here:
-            self.front_end.board.observe(("stage_seconds", self.pipeline.name, "cpu", "decode"), self._decode_s)
-        number, place = self.number, segment.number if segment else 0
-        submit = Submit(number, self.exchange.id, key, slices, self._low, monotonic(), payload, place)
-        done = await self.front_end.link.call(number, submit, segment)
+        self._decoded(here=not resident)
+        place = self._segment.number if self._segment else 0
+        submit = Submit(self.number, self.exchange.id, job.layout.key, slices, self._low, monotonic(), payload, place)
+        done = await self.front_end.link.call(self.number, submit, self._segment)
         assert isinstance(done, Done)
         self._done, self._began_s = done, perf_counter()
-        return done.payload
+        target = self._segment.bytes[batches[-1].stop :] if self._segment else np.frombuffer(done.payload, np.uint8)
+        return job.result(parts, [Frame.over(target[at], e, widths) for at, e in zip(frames, extents, strict=True)])
+
+    async def run_lone(self, job: LoneJob) -> bytes | None:
+        """The reply's body, or None if the request must take the general path."""
+        self.hold(job.size)
+        self._decoded(here=True)
+        arrival = await self.front_end.convoys.run(job, self.exchange.id, low=self._low)
+        self._began_s = perf_counter()
+        if arrival is None:
+            return None
+        self._done = arrival.done
+        return job.reply(arrival.frame)
+
+    def _decoded(self, *, here: bool) -> None:
+        self._decode_s = perf_counter() - self._began_s
+        if here:
+            self.front_end.board.observe(("stage_seconds", self.pipeline.name, "cpu", "decode"), self._decode_s)
 
     def reply(self, headers: bytes, body: bytes) -> None:
         self._encoded(perf_counter() - self._began_s)
@@ -146,8 +154,14 @@ class Visit:
             self._encode_s += perf_counter() - began
             return taken
 
-        while taken := await asyncio.to_thread(take):
-            yield taken
+        loop = asyncio.get_running_loop()
+        ahead = loop.run_in_executor(None, take)
+        try:
+            while taken := await ahead:
+                ahead = loop.run_in_executor(None, take)  # encoded while this part is sent
+                yield taken
+        finally:
+            ahead.cancel()
         self._encoded(self._encode_s)
 
     def _encoded(self, seconds: float) -> None:

@@ -50,6 +50,8 @@ class Ticket(msgspec.Struct, Generic[Item], eq=False, gc=False):
     slices: deque[Slice[Item]]
     bytes: int
     low: bool = False
+    requests: int = 1
+    """How many it stands for."""
     arrived_s: float = 0.0
     turn_s: float = 0.0
 
@@ -66,7 +68,7 @@ class _Lane(Generic[Item]):
 
     def __init__(self) -> None:
         self.tickets: OrderedDict[Ticket[Item], None] = OrderedDict()
-        self.series = self.cells = 0
+        self.requests = self.series = self.cells = 0
         self.seconds_per_cell = 0.0
 
     @property
@@ -87,7 +89,9 @@ class Batcher(Generic[Item]):
 
     def offer(self, ticket: Ticket[Item], now_s: float) -> bool:
         """False if the queue is full. An empty queue takes a request of any size, or it could never run."""
-        if self.full or (self.depth and self.bytes + ticket.bytes > self._policy.max_bytes):
+        policy = self._policy
+        fits = self.depth + ticket.requests <= policy.max_requests and self.bytes + ticket.bytes <= policy.max_bytes
+        if self.full or (self.depth and not fits):
             return False
         ticket.arrived_s = now_s
         self._enter(ticket, now_s)
@@ -131,7 +135,7 @@ class Batcher(Generic[Item]):
             items.append(ticket.slices.popleft().item)
             if ticket.slices:
                 self._enter(ticket, now_s)
-        self._company = len(items)
+        self._company = sum(ticket.requests for ticket in taken)
         return Cut(items, trigger, taken[0].key, cells)
 
     def _due(self, lane: _Lane[Item]) -> tuple[float, Trigger]:
@@ -140,7 +144,7 @@ class Batcher(Generic[Item]):
             return first.arrived_s, "size"
         if policy.adaptive:
             # Expect as much company as the last batch had. Waiting for it saves one batch, so is worth no more.
-            if len(lane.tickets) >= self._company:
+            if lane.requests >= self._company:
                 return first.arrived_s, "idle"
             if self._batch_s < policy.max_wait_s:
                 return first.arrived_s + self._batch_s, "idle"
@@ -164,6 +168,7 @@ class Batcher(Generic[Item]):
         first = ticket.slices[0]
         lane.series += sign * first.series
         lane.cells += sign * first.cells
-        self.depth += sign
+        lane.requests += sign * ticket.requests
+        self.depth += sign * ticket.requests
         self._backlog_s = self._backlog_s + sign * first.cells * lane.seconds_per_cell if self.depth else 0.0
         self.bytes += sign * ticket.bytes

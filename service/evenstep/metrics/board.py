@@ -49,10 +49,10 @@ class Board(Collector):
         """`row` is for the supervisor, to clear what a dead process left."""
         (self._own if row is None else self._rows[row])[self._places[name,][0]] = value
 
-    def observe(self, key: tuple[str, ...], value: float) -> None:
+    def observe(self, key: tuple[str, ...], value: float, times: int = 1) -> None:
         at, buckets = self._places[key]
-        self._own[at + bisect_left(buckets, value)] += 1
-        self._own[at + len(buckets) + 1] += value
+        self._own[at + bisect_left(buckets, value)] += times
+        self._own[at + len(buckets) + 1] += value * times
 
     def total(self, name: str) -> float:
         return float(self._table[:, self._places[name,][0]].sum())

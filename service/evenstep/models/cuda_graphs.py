@@ -12,7 +12,7 @@ import torch
 from evenstep.kernels.cuda.memory import GpuMemory
 from evenstep.models.torch_site import TorchSite
 
-_SIZES = (1, 4, 16, 32, 64, 96, 128, 192, 256, 384, 512, 1024)
+_SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)
 _MOST_CELLS = 1024 * 512
 _SHARE_OF_LIMIT = 0.25
 

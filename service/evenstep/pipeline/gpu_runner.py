@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cupy
-import cupyx
 import numpy as np
 from cupy.cuda import Event, Stream, runtime
 
@@ -24,6 +23,7 @@ from evenstep.series.arrays import Array
 from evenstep.series.batch import Batch, Frame
 
 _DEFAULT_SHARE_OF_FREE = 0.8
+_CUDA_ERROR_NOT_READY = 600
 
 
 @dataclass(slots=True)
@@ -36,7 +36,8 @@ class _Launched:
     device_buffers: tuple[Array, ...]
 
     def done(self) -> bool:
-        return bool(self.stages["d2h"][1].done)
+        # `Event.done` stays false for ever after a fault, which `finish` must be called to raise.
+        return bool(runtime.eventQuery(self.stages["d2h"][1].ptr) != _CUDA_ERROR_NOT_READY)
 
     def finish(self) -> Report:
         self.stages["d2h"][1].synchronize()
@@ -51,8 +52,6 @@ class _Launched:
 
 
 class GpuRunner:
-    empty_pinned = staticmethod(cupyx.empty_pinned)
-
     def __init__(self, index: int, vram_limit: int | None, *, owns_process: bool) -> None:
         if index >= (count := runtime.getDeviceCount()):
             raise SetupError(f"there is no GPU {index}: this machine has {count}")
@@ -111,6 +110,11 @@ class GpuRunner:
             stages["model"] = marks[1], marks[2]
         report = Report("cuda", extent, {}, 0, {"h2d": source.size, "d2h": target.size}, self.memory.batch_peak())
         return _Launched(report, stages, staged, merge, len(recipe.values), (inputs, outputs))
+
+    @staticmethod
+    def empty_pinned(size: int, dtype: type[np.uint8]) -> Array:
+        """As `cupyx` has it, which takes a tenth of a second to import."""
+        return np.ndarray(size, dtype, cupy.cuda.alloc_pinned_memory(size))
 
     def pin(self, memory: Array) -> bool:
         """Let the GPU copy straight to and from this host memory. The driver may decline."""

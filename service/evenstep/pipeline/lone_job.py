@@ -8,6 +8,7 @@ limit is near or an option needs more, it gives None, and the request takes the 
 import struct
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from evenstep.formats.json_reply import even_timestamps, write_lone_series
 from evenstep.formats.lone_series import read_lone_series
 from evenstep.pipeline.job import Job, plan_outline
 from evenstep.pipeline.query import Query
-from evenstep.series.batch import SERIES, TILE, Extent
+from evenstep.series.batch import SERIES, TILE, Extent, Frame
 from evenstep.series.cadence import lone_step
 from evenstep.series.grid import even_cells
 from evenstep.series.instants import LATEST
@@ -61,24 +62,42 @@ class LoneJob:
     key: bytes
     extent: Extent
     cost: int
-    batch: bytearray
+    strips: list[bytes]
+    """Of its packed batch."""
     first_label: int
     """Of the rows that are returned."""
 
-    def reply(self, frame: bytearray) -> bytes | None:
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.strips)) + 8 * self.cost
+
+    def reply(self, frame: Frame) -> bytes | None:
         """None if the model could not take the series. The general path will say why."""
-        template, rows = self.template, self.extent.rows
+        template = self.template
         layout, time_format = template.job.layout, template.job.query.options.time_format
-        numbers_at = 8 * layout.recipe.widths.notes
-        flags_at = numbers_at + 8 * rows * layout.recipe.widths.numbers
-        if layout.promise and layout.promise.reports_nulls and any(frame[numbers_at - 8 : numbers_at]):
+        if layout.promise and layout.promise.reports_nulls and frame.notes[-1, 0]:
             return None
-        columns = {}
-        for name, (dtype, row) in layout.outputs.items():
-            at = flags_at + row * rows if dtype is np.bool_ else numbers_at + 8 * row * rows
-            columns[name] = np.ndarray(rows, dtype, frame, at)
-        times = even_timestamps(self.first_label, template.width, rows, time_format)
+        columns = {
+            name: (frame.flags if dtype is np.bool_ else frame.numbers)[row]
+            for name, (dtype, row) in layout.outputs.items()
+        }
+        times = even_timestamps(self.first_label, template.width, self.extent.rows, time_format)
         return write_lone_series(self.id, template.step_name, times, columns)
+
+
+def pack_together(jobs: list[LoneJob]) -> bytearray:
+    """One packed batch of jobs that have the same key."""
+    return bytearray().join(chain.from_iterable(zip(*[job.strips for job in jobs], strict=True)))
+
+
+def part_frame(packed: bytearray, jobs: list[LoneJob]) -> list[Frame]:
+    """Each job's view of the frame that their batch gave."""
+    extent, widths = Extent.total([job.extent for job in jobs]), jobs[0].template.job.layout.recipe.widths
+    whole, frames, rows = Frame.over(packed, extent, widths), [], slice(0, 0)
+    for index, job in enumerate(jobs):
+        rows = slice(rows.stop, rows.stop + job.extent.rows)
+        frames.append(Frame(whole.notes[:, index : index + 1], whole.numbers[:, rows], whole.flags[:, rows]))
+    return frames
 
 
 def plan_lone_job(body: bytes, query: Query, limits: Limits) -> LoneJob | None:
@@ -108,6 +127,6 @@ def plan_lone_job(body: bytes, query: Query, limits: Limits) -> LoneJob | None:
     rows = min(rows, options.tail or rows)
     extent = Extent(1, count, cells, -(-cells // TILE), 0, rows)
     record = _RECORD.pack(*extent[1:], origin - width // 2 if spec.nearest else origin)
-    batch = bytearray().join([record, template.record_end, times.data, *series.values])
+    strips = [record + template.record_end, times.tobytes(), *series.values]
     cost = max(cells * layout.cells_per_row + layout.cells_per_series, count * len(series.columns))
-    return LoneJob(template, series.id, layout.key, extent, cost, batch, end - rows * width)
+    return LoneJob(template, series.id, layout.key, extent, cost, strips, end - rows * width)

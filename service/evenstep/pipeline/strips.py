@@ -65,8 +65,7 @@ def _moves(extents: Ints, strips: Ints) -> Ints:
 @compiled
 def _copy(source: Array, target: Array, moves: Ints, part: int, side: int) -> None:
     """`side` is 0 if the source is the part, and 1 if it is the whole."""
-    source_bytes, target_bytes = np.frombuffer(source, np.uint8), np.frombuffer(target, np.uint8)
     for move in moves[part]:
-        taken, put = source_bytes[move[side] :][: move[2]], target_bytes[move[1 - side] :][: move[2]]
+        taken, put = source[move[side] :][: move[2]], target[move[1 - side] :][: move[2]]
         for at in range(min(len(taken), len(put))):
             put[at] = taken[at]

@@ -23,7 +23,7 @@ def warm_up(engine: Engine) -> None:
     job = trial_job(Pipeline("preprocess"), 2, _EVERY_KERNEL)
     for device in {device for name in engine.config.pipelines for device in engine.devices_for(name)}:
         time_batch(engine, job, device, repeats=1)
-    _merge_every_kind_of_buffer(job)
+    _merge(job)
     for name, pipeline in engine.config.pipelines.items():
         if len(engine.devices_for(name)) > 1:
             engine.crossovers[name] = crossover(_leads(engine, pipeline))
@@ -50,12 +50,9 @@ def _prove(engine: Engine, pipeline: Pipeline) -> None:
             time_batch(engine, trial_job(pipeline, series), device, repeats=1)
 
 
-def _merge_every_kind_of_buffer(job: Job) -> None:
-    in_arrays = Work.of(job, slice(0, 1))
-    in_bytearrays = Work.of(job, slice(1, 2), lambda size, _: bytearray(size))
-    merge = Merge(Work.allocate(job.extent(slice(0, 2)), in_arrays.widths), [in_arrays, in_bytearrays])
-    merge.gather()
-    merge.scatter()
+def _merge(job: Job) -> None:
+    parts = [Work.of(job, slice(index, index + 1)) for index in range(2)]
+    Merge(Work.allocate(job.extent(slice(0, 2)), parts[0].widths), parts).gather()
 
 
 def _leads(engine: Engine, pipeline: Pipeline) -> Iterator[tuple[int, float]]:

@@ -18,9 +18,8 @@ class Work(msgspec.Struct, eq=False, gc=False):
 
     extent: Extent
     widths: Widths
-    source: Any
-    target: Any
-    """Each is a bytearray or an array of bytes."""
+    source: Array
+    target: Array
     pinned: bool = False
     owner: Any = None
     resident: tuple[Array, Array] | None = None

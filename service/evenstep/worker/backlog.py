@@ -4,6 +4,7 @@ The executor reads them itself between batches, because waking a second thread c
 During a long batch another thread stands in, so that requests are still counted, refused and cancelled.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -90,17 +91,21 @@ class Backlog:
         with self.turn:
             self._batcher.batch_took(cut.key, cut.cells, seconds)
 
-    def take(self, *, wait: bool) -> Cut[Item] | None:
+    def take(self, unless: Callable[[], bool] | None) -> Cut[Item] | None:
+        """Wait for a batch, or for `unless` to hold. A GPU cannot wake the poller, so it is asked without pause."""
         with self.turn:
-            self.poller.poll(0)
-            awake_until = monotonic() + _STAY_AWAKE_S
-            while True:
+            awake_until = math.inf if unless else monotonic() + _STAY_AWAKE_S
+            timeout_s: float | None = 0
+            while not (unless and unless()):
+                self.poller.poll(timeout_s)
                 cut = self._batcher.take(now := monotonic())
                 self._publish()
-                if cut or not wait:
+                if cut:
                     return cut
-                due = self._batcher.due_s()
-                self.poller.poll(0 if now < awake_until else None if due is None else max(due - now, 0))
+                if now >= awake_until:
+                    due = self._batcher.due_s()
+                    timeout_s = None if due is None else max(due - now, 0)
+            return None
 
     def _publish(self) -> None:
         self._board.set("queue_depth", self._batcher.depth)

@@ -63,9 +63,8 @@ class Executor:
     def _next(self) -> _Attempt | None:
         if self._retries:  # these wait for a quiet device, so that nothing else holds its memory
             return None if self._running else self._retries.popleft()
-        if self._running and self._running[0].run and self._running[0].run.done():
-            return None
-        cut = self._backlog.take(wait=not self._running)
+        run = self._running[0].run if self._running else None
+        cut = self._backlog.take(unless=run.done if run else None)
         if cut and isinstance(cut.items[0], Chore):
             self._do(cut.items[0])
             return None
@@ -89,9 +88,10 @@ class Executor:
 
         attempt.started_s = monotonic()
         for work in attempt.works:
-            if not work.owner.started_s:
-                work.owner.started_s = attempt.started_s
-                self._recorder.waited(recipe, attempt.started_s - work.owner.submit.sent_s)
+            request: Request = work.owner
+            if not request.started_s:
+                request.started_s = attempt.started_s
+                self._recorder.waited(recipe, attempt.started_s - request.submit.sent_s, request.submit.requests)
         self._running.append(attempt)
         self._publish()
         try:
@@ -174,7 +174,10 @@ class Executor:
 
     def _fail(self, attempt: _Attempt, error: BaseException) -> None:
         request: Request = attempt.works[0].owner
-        if not isinstance(error, EvenstepError):
+        if request.submit.requests > 1:  # its front end sends each again, alone
+            self._recorder.split("error")
+            error = ModelError("a request in this convoy failed")
+        elif not isinstance(error, EvenstepError):
             log.error(
                 "model failed",
                 exc_info=error,

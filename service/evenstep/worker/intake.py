@@ -77,17 +77,8 @@ class Intake:
         recipe, resident = recipe_for(submit.key), self._resident.pop(submit.number, None)
         widths, segment = recipe.widths, self._segments.get(submit.segment)
         key = submit.number if resident else submit.key  # readings on the GPU cannot be staged with others
-        ticket: Ticket[Item] = Ticket(key, deque(), 0, submit.low)
+        ticket: Ticket[Item] = Ticket(key, deque(), 0, submit.low, submit.requests)
         request = Request(submit, self._channel, self._pending, recipe, ticket, len(submit.slices), segment)
-
-        if segment is None and len(submit.slices) == 1:  # the usual request, whose buffers need no cutting
-            ((extent, cells),) = submit.slices
-            request.reply = bytearray(widths.frame_bytes(extent))
-            ticket.bytes = len(submit.payload) + len(request.reply)
-            work = Work(extent, widths, submit.payload, request.reply, False, request)
-            work.resident = resident.of(slice(0, extent.series)) if resident else None
-            ticket.slices.append(Slice(extent.series, cells, work))
-            return request
 
         batches, frames = lay_out_slices([extent for extent, _ in submit.slices], widths)
         request.reply, ticket.bytes = bytearray(0 if segment else frames[-1].stop), batches[-1].stop + frames[-1].stop

@@ -54,6 +54,8 @@ class Submit(_Message):
     payload: bytearray
     """The packed batches, unless they lie in a segment."""
     segment: int = 0
+    requests: int = 1
+    """More than one for a convoy, which the worker handles as one."""
 
 
 class Decode(_Message):

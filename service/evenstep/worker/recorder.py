@@ -34,8 +34,8 @@ class Recorder:
         self._board.set("running_since", min(since_s, default=0.0))
         self._board.set("running_alone", alone)
 
-    def waited(self, recipe: Recipe, seconds: float) -> None:
-        self._board.observe(("queue_wait_seconds", recipe.pipeline), seconds)
+    def waited(self, recipe: Recipe, seconds: float, requests: int) -> None:
+        self._board.observe(("queue_wait_seconds", recipe.pipeline), seconds, requests)
 
     def split(self, reason: str) -> None:
         self._board.add(("batch_splits_total", reason))

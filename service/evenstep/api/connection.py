@@ -11,9 +11,11 @@ Rules:
 """
 
 import asyncio
+import contextlib
 import math
+import os
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -22,6 +24,7 @@ from uvicorn.server import ServerState
 
 from evenstep.api.exchange import ClientLeftError, Exchange
 from evenstep.errors import EvenstepError, MalformedBodyError
+from evenstep.formats.media import Chunk
 
 _READ_BYTES = 2**16
 _INBOX = memoryview(bytearray(_READ_BYTES))  # the loop fills it and has it parsed for one connection at a time
@@ -195,6 +198,20 @@ class Connection(asyncio.BufferedProtocol):
         if self._running and self._running[0].interrupted is None:
             self._running[0].interrupted = cause
             self._running[1].cancel()
+
+    def write_large(self, pieces: Sequence[Chunk]) -> None:
+        """The transport would hold the GIL while the kernel copies, and so stop the thread that is encoding."""
+        if self.transport.is_closing():
+            return
+        sent, rest = 0, []
+        if self.transport.get_write_buffer_size() == 0:
+            with contextlib.suppress(OSError):  # the transport will meet it too
+                sent = os.writev(self.transport.get_extra_info("socket").fileno(), pieces)
+        for piece in pieces:
+            if sent < len(piece):
+                rest.append(memoryview(piece)[max(sent, 0) :])
+            sent -= len(piece)
+        self.transport.writelines(rest)
 
     async def drained(self) -> None:
         """Wait until the kernel has taken every byte written."""

@@ -115,10 +115,10 @@ class Exchange:
         Once this returns, the memory that the parts lay in may be reused.
         """
         async for part in parts:
+            pieces = [b"%x\r\n" % size, *part, b"\r\n"] if self._is_modern and (size := sum(map(len, part))) else part
             if not self.started:
-                self._write(self._head(200, headers + b"transfer-encoding: chunked\r\n" * self._is_modern))
-            if size := sum(map(len, part)):
-                self._write(*(b"%x\r\n" % size, *part, b"\r\n") if self._is_modern else part)
+                pieces = [self._head(200, headers + b"transfer-encoding: chunked\r\n" * self._is_modern), *pieces]
+            self._connection.write_large(pieces)
             self.allow(self._timeout_ms)
             await self._connection.drained()
         self._write(b"0\r\n\r\n" * self._is_modern)

@@ -19,7 +19,7 @@ Encoded = TypeVar("Encoded")
 
 TIMESTAMP = pa.timestamp("ns", "UTC")
 _BATCH_BYTES = 2 * 2**20
-_ARROW_BATCH_BYTES = 8 * 2**20  # these take so little work that handing each over would be much of it
+_ARROW_BATCH_BYTES = 6 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
@@ -29,24 +29,23 @@ def schema_of(result: Result) -> pa.Schema:
     return pa.schema([("id", pa.string()), ("timestamp", TIMESTAMP), *fields], metadata)
 
 
+def _builders(result: Result, batch_bytes: int) -> Iterator[Callable[[], pa.RecordBatch]]:
+    schema = schema_of(result)
+    for piece in result.pieces:
+        table = piece()
+        ids = pa.array(table.ids, pa.string())
+        row_bytes = max(map(len, table.ids), default=0) + 8 * len(schema)
+        length, rows = max(1, batch_bytes // row_bytes), len(table.times)
+        for start in range(0, rows, length):
+            yield partial(_record_batch, schema, table, ids, start, min(start + length, rows))
+
+
 def map_batches(
     result: Result, encode: Callable[[pa.RecordBatch], Encoded], batch_bytes: int = _BATCH_BYTES
 ) -> Iterator[Encoded]:
     """Encode the rows in order, in record batches of bounded size, on all cores."""
-    schema = schema_of(result)
-
-    def builders() -> Iterator[Callable[[], pa.RecordBatch]]:
-        for piece in result.pieces:
-            table = piece()
-            ids = pa.array(table.ids, pa.string())
-            row_bytes = max(map(len, table.ids), default=0) + 8 * len(schema)
-            length, rows = max(1, batch_bytes // row_bytes), len(table.times)
-            for start in range(0, rows, length):
-                yield partial(_record_batch, schema, table, ids, start, min(start + length, rows))
-
-    if result.rows * len(schema) * 8 < batch_bytes:
-        return (encode(build()) for build in builders())
-    return parallel_stream(lambda build: encode(build()), builders())
+    each = map if result.rows * (2 + len(result.dtypes)) * 8 < batch_bytes else parallel_stream
+    return each(lambda build: encode(build()), _builders(result, batch_bytes))
 
 
 def _record_batch(schema: pa.Schema, table: Table, ids: pa.Array, start: int, stop: int) -> pa.RecordBatch:
@@ -98,11 +97,11 @@ class _Spool(io.RawIOBase):
 
 
 def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
-    """The values are not copied: their pieces are views of the result."""
+    """The values are views of the result. The rest is so little work that one thread outruns the socket."""
     spool = _Spool(memoryview)
     with pa.ipc.new_stream(spool, schema_of(result)) as writer:
-        for batch in map_batches(result, lambda batch: batch, _ARROW_BATCH_BYTES):
-            writer.write_batch(batch)
+        for build in _builders(result, _ARROW_BATCH_BYTES):
+            writer.write_batch(build())
             yield from spool.take()
     yield from spool.take()
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from evenstep.series.arrays import Ints
+from evenstep.series.arrays import Array, Ints
 from evenstep.series.instants import DAY, HOUR, MICROSECOND, SECOND, UNITS
 from evenstep.series.options import TimeFormat
 from evenstep.series.table import Result, Table
@@ -70,23 +70,23 @@ def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat)
     """A grid's times from a multiple of its width, as `write_lone_series` takes them."""
     if time_format != "iso" or width % _FINEST_TABLE or DAY % width or width > HOUR:
         return _timestamps(np.arange(count) * width + first, time_format)
-    # Joining each date with a table of clock times is three times as fast as spelling every time.
-    clocks, pieces = _clock_times(width), [b"["]
-    day, at = divmod(first // width, len(clocks))
+    # Writing each date into a table of times is several times as fast as spelling every time.
+    table, pieces = _times_of_day(width), [b"["]
+    day, at = divmod(first // width, len(table))
     while count > 0:
-        start = _quote_and_date(day)
-        pieces += start, (b"," + start).join(clocks[at : at + count]), b","
-        count, day, at = count - (len(clocks) - at), day + 1, 0
-    pieces[-1] = b"]"
-    return orjson.Fragment(b"".join(pieces))
+        times = table[at : at + count].copy()
+        np.ndarray(len(times), "S10", times, 1, times.strides).fill(_date(day))
+        pieces.append(times.tobytes())
+        count, day, at = count - len(times), day + 1, 0
+    return orjson.Fragment(b"".join([*pieces[:-1], pieces[-1][:-1], b"]"]))
 
 
 @lru_cache(maxsize=1024)
-def _quote_and_date(day: int) -> bytes:
-    return b'"%b' % (_EPOCH + timedelta(day)).isoformat().encode()
+def _date(day: int) -> bytes:
+    return (_EPOCH + timedelta(day)).isoformat().encode()
 
 
 @lru_cache(maxsize=16)
-def _clock_times(width: int) -> list[bytes]:
+def _times_of_day(width: int) -> Array:
     seconds = range(0, DAY // SECOND, width // SECOND)
-    return [b'T%02d:%02d:%02dZ"' % (second // 3600, second // 60 % 60, second % 60) for second in seconds]
+    return np.array([b'"YYYY-MM-DDT%02d:%02d:%02dZ",' % (s // 3600, s // 60 % 60, s % 60) for s in seconds])

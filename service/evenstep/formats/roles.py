@@ -19,6 +19,7 @@ ID_NAMES = frozenset({"id", "unique_id", "item_id", "series", "entity_id"})
 _INDEX_NAME = re.compile(r"|unnamed: 0|__index_level_0__")
 _AMOUNT = rf"(?P<before>[$€£¥]?) ?(?:{NUMBER}) ?(?P<after>[^\d\s]{{0,6}})"
 _RECENT_EPOCH = r"(?:9[4-9]\d{7}|[12]\d{9})(?:\d{3}){0,3}(?:\.\d*)?"  # 2000 to 2065, in any unit
+_DATE_ALONE = r"[^:]{1,8}|[^:]*[-/ ][^:]*|[^:]*\.[^:]*\.[^:]*|[^:]*[t ]00:00(?::00(?:\.0*)?)?"
 _LONGEST_SAMPLE = 100
 
 
@@ -80,7 +81,9 @@ class _Finder:
         if len(found) != 1 or self.content(found[0]) is Content.CLOCK:
             found = [name for name in found if self.content(name) is not Content.CLOCK]
         found = found or self.holding(Content.TIME)
-        found = found or [name for name in self.holding(Content.NUMBER) if self._all_match(name, _RECENT_EPOCH)]
+        found = found or [
+            name for name in self.holding(Content.NUMBER) if _all_match(self._columns[name], _RECENT_EPOCH)
+        ]
         if not found:
             raise InvalidInputError(f"no time column among {listed(self._columns)}; name it with time_column")
         clocks = self.holding(Content.CLOCK) if len(found) == 1 and self._is_dates_alone(found[0]) else []
@@ -103,13 +106,11 @@ class _Finder:
         return self.claim(numbers or self.holding(Content.DIGITS))
 
     def _is_row_index(self, name: str) -> bool:
-        return bool(_INDEX_NAME.fullmatch(fold(name))) and self._all_match(name, r"\d*")
+        return bool(_INDEX_NAME.fullmatch(fold(name))) and _all_match(self._columns[name], r"\d*")
 
     def _is_dates_alone(self, name: str) -> bool:
-        return self._all_match(name, r"[^:]{1,8}|[^:]*[-/ ][^:]*|[^:]*\.[^:]*\.[^:]*|[^:]*[t ]00:00(?::00(?:\.0*)?)?")
-
-    def _all_match(self, name: str, pattern: str) -> bool:
-        return bool(matches(_sample_texts(self._columns[name]), pattern).all())
+        column = self._columns[name]
+        return _all_match(column[:1], _DATE_ALONE) and _all_match(column, _DATE_ALONE)  # one row mostly settles it
 
 
 def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool) -> Roles:
@@ -126,6 +127,10 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
         example = f": {quote(others[0])} holds {quote(sample(columns[others[0]])[0])}" if others else ""
         raise InvalidInputError(f"no column of numbers among {listed(columns)}{example}")
     return Roles(time, chosen_ids, values, tuple(finder.holding(Content.TEXT)) if ids is None else ())
+
+
+def _all_match(column: Column, pattern: str) -> bool:
+    return bool(matches(_sample_texts(column), pattern).all())
 
 
 def _sample_texts(column: Column) -> pa.Array:

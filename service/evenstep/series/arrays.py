@@ -23,7 +23,7 @@ def progressions(starts: Ints, strides: Ints, counts: Ints) -> Ints:
     offsets = offsets_of(counts)
     # Both terms may wrap around 64 bits; their sum is right whenever it fits.
     numbers = np.arange(offsets[-1])
-    numbers *= np.repeat(strides, counts)
+    numbers *= np.repeat(strides, counts) if np.count_nonzero(strides != strides[:1]) else strides[:1]
     numbers += np.repeat(starts - strides * offsets[:-1], counts)
     return numbers
 

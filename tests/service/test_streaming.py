@@ -1,6 +1,7 @@
 """A streamed reply is sent from shared memory, which the next request then overwrites."""
 
 import asyncio
+import random
 import socket
 
 import pytest
@@ -12,7 +13,7 @@ from evenstep.api.connection import Connection, Site
 
 async def received_through_a_narrow_socket(memory):
     async def parts():
-        yield [memoryview(memory)[:100], memoryview(memory)[100:]]
+        yield [memoryview(memory)[:100], b"", memoryview(memory)[100:-50], memoryview(memory)[-50:]]
 
     async def answer(exchange):
         exchange.allow(60_000)
@@ -31,6 +32,6 @@ async def received_through_a_narrow_socket(memory):
 
 @pytest.mark.parametrize("size", [1000, 40_000, 1_000_000])
 def test_memory_that_is_reused_after_a_reply_does_not_reach_the_client(size):
-    memory = bytearray(b"x" * size)
-    assert uvloop.run(received_through_a_narrow_socket(memory)) == b"x" * size
+    memory = bytearray(content := random.Random(0).randbytes(size))
+    assert uvloop.run(received_through_a_narrow_socket(memory)) == content
     assert memory == b"?" * size

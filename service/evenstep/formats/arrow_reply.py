@@ -59,8 +59,11 @@ def _record_batch(schema: pa.Schema, table: Table, ids: pa.Array, start: int, st
 
 def _repeat(texts: pa.Array, counts: Array) -> pa.Array:
     """A run at a time, which is several times as fast as `take`."""
-    offsets = np.zeros(counts.sum() + 1, np.int32)
-    np.repeat(pc.binary_length(texts).to_numpy(), counts).cumsum(out=offsets[1:])
+    lengths, offsets = pc.binary_length(texts).to_numpy(), np.arange(counts.sum() + 1, dtype=np.int32)
+    if (lengths == lengths[0]).all():
+        offsets *= lengths[0]
+    else:
+        np.repeat(lengths, counts).cumsum(out=offsets[1:])
     letters = pc.binary_repeat(texts, pa.array(counts)).buffers()[2]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, pa.py_buffer(offsets), letters])
 

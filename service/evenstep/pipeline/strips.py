@@ -1,4 +1,4 @@
-"""Merging packed buffers and parting them again. It is compiled, because the worker does it twice for each request."""
+"""Merging packed buffers and parting them again. It is compiled, because the worker does it twice for each part."""
 
 from collections.abc import Sequence
 from functools import lru_cache

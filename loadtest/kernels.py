@@ -52,10 +52,14 @@ def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
     report("GPU, pinned host to pinned host, as one batch", median_ms(whole, 200), "ms", at_most=1.5)
     for stage, seconds in whole().stage_seconds.items():
         report(f"  of which {stage}", 1e3 * seconds, "ms")
-    report("GPU, pinned host to pinned host, in the service's slices", ms := median_ms(sliced, 200), "ms", at_most=1.5)
     source, target = whole.works[0].source, whole.works[0].target
     inputs, outputs = cupy.empty_like(source), cupy.empty_like(target)
-    floor_ms = median_ms(lambda: (inputs.set(source), outputs.get(out=target)), 200)
+    ms, floor_ms = by_turns_ms(
+        lambda: median_ms(sliced, 20),
+        lambda: median_ms(lambda: (inputs.set(source), outputs.get(out=target)), 20),
+        rounds=25,
+    )
+    report("GPU, pinned host to pinned host, in the service's slices", ms, "ms", at_most=1.5)
     report("the same bytes copied in, then out", floor_ms, "ms")
     report("GPU against those copies", ms / floor_ms, "times", at_most=1.3)
     five = Trial(engine, "cuda", table, step="1min", features=FIVE_FEATURES)
@@ -63,14 +67,15 @@ def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
     return ms
 
 
-def against_cudf(engine: Engine, table: pa.Table, ours_ms: float) -> None:
+def against_cudf(engine: Engine, table: pa.Table) -> None:
     import cudf
 
     from loadtest.with_cudf import with_cudf
 
     frame = cudf.DataFrame.from_arrow(table)
     require_equal(Trial(engine, "cpu", table, **OPTIONS).columns(), with_cudf(frame).to_pandas())
-    ms = median_ms(lambda: with_cudf(frame), 11)
+    ours = Trial(engine, "cuda", table, policy=Policy(), **OPTIONS)
+    ms, ours_ms = by_turns_ms(lambda: median_ms(lambda: with_cudf(frame), 3), lambda: median_ms(ours, 50), rounds=9)
     report("cuDF, from and to GPU memory", ms, "ms")
     report("GPU against cuDF", ms / ours_ms, "times", at_least=30)
 
@@ -102,7 +107,7 @@ def main() -> None:
         report("GPU against polars", polars_ms / gpu_ms, "times", at_least=30)
         one_long_series(engine, "cuda", table)
         if find_spec("cudf"):
-            against_cudf(engine, table, gpu_ms)
+            against_cudf(engine, table)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from evenstep.series.batch import SERIES, Batch, Extent, Frame
 
 _PATCH = 16
 # Contexts are padded to one of these. Each costs a CUDA graph for every size of batch.
-_GPU_LENGTHS = (64, 128, 192, 256, 320, 384, 448, 512, 768, 1024, 1536, 2048, 4096, 8192)
+_GPU_LENGTHS = (64, 128, 192, 256, 288, 320, 352, 384, 416, 448, 512, 768, 1024, 1536, 2048, 4096, 8192)
 # Padding of about this many cells costs as much as one more pass through the network.
 _CELLS_PER_PASS = {"cuda": 40_000, "cpu": 4_000}
 _EAGER_CELLS, _EAGER_SERIES = 2**17, 256

@@ -5,7 +5,6 @@ Each buffer is a row of strips, one for each column. Merging is concatenation an
 strip. No names travel with them.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
@@ -72,8 +71,9 @@ class Widths(NamedTuple):
 def _section(buffer: Array, at: int, dtype: Any, *shape: int) -> Array:
     if isinstance(buffer, np.ndarray | bytearray):
         return np.ndarray(shape, dtype, buffer, at)
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return buffer[at : at + size] if dtype is SERIES else buffer[at : at + size].view(dtype).reshape(shape)
+    if dtype is SERIES:  # CuPy has no records
+        shape, dtype = (shape[0] * SERIES.itemsize,), np.uint8
+    return type(buffer)(shape, dtype, buffer.data + at)
 
 
 def _words(series: Array) -> Array:

@@ -31,9 +31,8 @@ async def run_pipeline(visit: Visit) -> None:
 
     # Any other body may expand, and so is decoded on a thread.
     is_quick = len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA
-    lone = (
-        plan_lone_job(body, query, visit.front_end.limits) if is_quick and form.media is media is Media.JSON else None
-    )
+    may_be_lone = is_quick and form.media is media is Media.JSON
+    lone = plan_lone_job(body, query, visit.front_end.limits) if may_be_lone else None
     if lone and (reply := await visit.run_lone(lone)):
         visit.reply(_CONTENT_TYPES[media], reply)
         return

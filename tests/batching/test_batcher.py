@@ -92,6 +92,15 @@ def test_the_queue_is_full_when_its_work_would_outlast_a_newcomer():
     assert batcher.offer(ticket("f"), 4)
 
 
+def test_a_stalled_tiny_batch_does_not_make_a_large_request_fill_the_queue():
+    batcher = fixed(max_backlog_s=10)
+    batcher.offer(ticket("tiny", cells=5), 0)
+    cut = batcher.take(2)
+    batcher.offer(ticket("large", cells=100_000), 2)
+    batcher.batch_took(cut.key, cut.cells, seconds=0.02)
+    assert batcher.offer(ticket("next"), 2)
+
+
 def test_small_requests_go_between_the_slices_of_a_large_one():
     batcher = Batcher(Policy(max_series=8))
     batcher.offer(ticket("bulk", series=8, slices=3), 0)

@@ -69,7 +69,12 @@ class _Lane(Generic[Item]):
     def __init__(self) -> None:
         self.tickets: OrderedDict[Ticket[Item], None] = OrderedDict()
         self.requests = self.series = self.cells = 0
-        self.seconds_per_cell = 0.0
+        self.batch_s = self.seconds_per_cell = self.reckoned_s = 0.0
+
+    @property
+    def backlog_s(self) -> float:
+        """A small batch's time is mostly overhead or a stall, so no request is taken to need more than it did."""
+        return min(self.cells * self.seconds_per_cell, self.requests * self.batch_s)
 
     @property
     def first(self) -> Ticket[Item]:
@@ -107,8 +112,8 @@ class Batcher(Generic[Item]):
         self._batch_s, rate = seconds, seconds / max(cells, 1)
         for low in (False, True):
             if lane := self._lanes.get((key, low)):
-                self._backlog_s += lane.cells * (rate - lane.seconds_per_cell)
-                lane.seconds_per_cell = rate
+                lane.batch_s, lane.seconds_per_cell = seconds, rate
+                self._reckon(lane)
 
     def due_s(self) -> float | None:
         """The earliest time at which `take` gives a batch if nothing more arrives."""
@@ -170,5 +175,9 @@ class Batcher(Generic[Item]):
         lane.cells += sign * first.cells
         lane.requests += sign * ticket.requests
         self.depth += sign * ticket.requests
-        self._backlog_s = self._backlog_s + sign * first.cells * lane.seconds_per_cell if self.depth else 0.0
         self.bytes += sign * ticket.bytes
+        self._reckon(lane)
+
+    def _reckon(self, lane: _Lane[Item]) -> None:
+        before, lane.reckoned_s = lane.reckoned_s, lane.backlog_s
+        self._backlog_s = self._backlog_s + lane.reckoned_s - before if self.depth else 0.0

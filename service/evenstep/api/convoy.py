@@ -17,7 +17,7 @@ from evenstep.pipeline.lone_job import LoneJob, pack_together, part_frame
 from evenstep.series.batch import Extent, Frame
 from evenstep.worker.messages import Done, Failed, Message, Submit
 
-_MOST_REQUESTS, _MOST_CELLS = 32, 2**17
+_MOST_REQUESTS, _MOST_CELLS = 256, 2**18
 
 
 class Arrival(NamedTuple):

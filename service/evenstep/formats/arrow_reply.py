@@ -100,7 +100,7 @@ class _Spool(io.RawIOBase):
 
 
 def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
-    """The values are views of the result. The rest is so little work that one thread outruns the socket."""
+    """The values are views of the result. One thread builds the rest, because more are no faster."""
     spool = _Spool(memoryview)
     with pa.ipc.new_stream(spool, schema_of(result)) as writer:
         for build in _builders(result, _ARROW_BATCH_BYTES):

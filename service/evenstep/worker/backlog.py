@@ -1,6 +1,6 @@
 """The batcher, fed from the sockets.
 
-The executor reads them itself between batches, because waking a second thread costs more than a small batch.
+The executor reads them itself whenever it waits, because waking a second thread costs more than a small batch.
 During a long batch another thread stands in, so that requests are still counted, refused and cancelled.
 """
 

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from evenstep.batching.batcher import Policy
-from evenstep.pipeline.config import load_config
-from evenstep.pipeline.engine import Engine
+from evenstep.core.limits import BatchPolicy
+from evenstep.plan.config import load_config
+from evenstep.runtime.engine import Engine
 from loadtest.measure import by_turns_ms, median_ms, print_machine, report, require_equal
 from loadtest.trial import Trial
 from loadtest.with_pandas import with_pandas
@@ -47,7 +47,10 @@ def cpu_against_dataframes(engine: Engine, table: pa.Table) -> float:
 def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
     import cupy
 
-    whole, sliced = Trial(engine, "cuda", table, **OPTIONS), Trial(engine, "cuda", table, policy=Policy(), **OPTIONS)
+    whole, sliced = (
+        Trial(engine, "cuda", table, **OPTIONS),
+        Trial(engine, "cuda", table, policy=BatchPolicy(), **OPTIONS),
+    )
     require_equal(sliced.columns(), with_pandas(table.to_pandas()))
     report("GPU, pinned host to pinned host, as one batch", median_ms(whole, 200), "ms", at_most=1.5)
     for stage, seconds in whole().stage_seconds.items():
@@ -74,7 +77,7 @@ def against_cudf(engine: Engine, table: pa.Table) -> None:
 
     frame = cudf.DataFrame.from_arrow(table)
     require_equal(Trial(engine, "cpu", table, **OPTIONS).columns(), with_cudf(frame).to_pandas())
-    ours = Trial(engine, "cuda", table, policy=Policy(), **OPTIONS)
+    ours = Trial(engine, "cuda", table, policy=BatchPolicy(), **OPTIONS)
     ms, ours_ms = by_turns_ms(lambda: median_ms(lambda: with_cudf(frame), 3), lambda: median_ms(ours, 50), rounds=9)
     report("cuDF, from and to GPU memory", ms, "ms")
     report("GPU against cuDF", ms / ours_ms, "times", at_least=30)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from evenstep.threads import usable_cores
+from evenstep.core.threads import usable_cores
 
 
 def median_ms(work: Callable[[], object], repeats: int, warm_ups: int = 2) -> float:

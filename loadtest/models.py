@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pandas as pd
 
-from evenstep.pipeline.config import load_config
-from evenstep.pipeline.engine import Engine
+from evenstep.plan.config import load_config
+from evenstep.runtime.engine import Engine
 from loadtest.measure import median_ms, print_machine, report, require_equal
 from loadtest.trial import Trial
 from loadtest.workload import reference_workload

@@ -86,7 +86,7 @@ def main() -> None:
     device, table = parser.parse_args().device, reference_workload()
     print_machine()
     with Service(device=device) as service:
-        idle = max(child.memory_info().rss for child in service.children("evenstep.api"))
+        idle = max(child.memory_info().rss for child in service.children("evenstep.frontend"))
         report("an idle front end, resident", idle / _MB, "MB", at_most=150)
         lone_client(service)
         formats(service, table)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pyarrow as pa
 
-from evenstep.threads import usable_cores
+from evenstep.core.threads import usable_cores
 from loadtest.bodies import json_request
 from loadtest.measure import print_machine, report
 from loadtest.sender import allow_many_connections

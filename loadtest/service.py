@@ -91,7 +91,7 @@ class Service:
         return Metrics(self.client.get("/metrics").text)
 
     def children(self, module: str = "") -> list[psutil.Process]:
-        """The worker is `evenstep.worker`, and the front ends are `evenstep.api`."""
+        """The worker is `evenstep.worker`, and the front ends are `evenstep.frontend`."""
         found = []
         for child in psutil.Process(self.process.pid).children():
             with contextlib.suppress(psutil.Error):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evenstep.threads import usable_cores
+from evenstep.core.threads import usable_cores
 from loadtest.measure import print_machine, report
 from loadtest.peers.agreement import replies_from, requests_for, require_same_replies
 from loadtest.peers.running import PEERS, running, tunings

@@ -15,8 +15,8 @@ import orjson
 import pyarrow as pa
 import uvloop
 
+from evenstep.core.threads import usable_cores
 from evenstep.formats.media import Media
-from evenstep.threads import usable_cores
 from loadtest.bodies import table_request
 from loadtest.measure import print_machine
 from loadtest.raw_client import AsyncConnection, Reply, request_bytes

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evenstep.batching.batcher import Policy
-from evenstep.batching.slices import cut_slices
+from evenstep.core.limits import NO_LIMITS, BatchPolicy
+from evenstep.core.readings import Faults
 from evenstep.formats.long_table import by_name, read_table
-from evenstep.pipeline.engine import Engine
-from evenstep.pipeline.job import Job, plan_job
-from evenstep.pipeline.query import make_query
-from evenstep.pipeline.work import Report, Work
-from evenstep.series.limits import NO_LIMITS
-from evenstep.series.readings import Faults
+from evenstep.plan.job import Job, plan_job
+from evenstep.plan.packing import cut_slices
+from evenstep.plan.query import make_query
+from evenstep.runtime.batch_slice import BatchReport, BatchSlice
+from evenstep.runtime.engine import Engine
 
-_ONE_BATCH = Policy(max_series=2**30, max_cells=2**50)
+_ONE_BATCH = BatchPolicy(max_series=2**30, max_cells=2**50)
 
 
 class Trial:
@@ -30,7 +29,7 @@ class Trial:
         device: str,
         table: pa.Table,
         pipeline: str = "preprocess",
-        policy: Policy = _ONE_BATCH,
+        policy: BatchPolicy = _ONE_BATCH,
         **options: Any,
     ) -> None:
         self._engine, self._device = engine, device
@@ -39,11 +38,13 @@ class Trial:
         self.job: Job = plan_job(readings, query, NO_LIMITS, Faults())
         self._parts = [part for part, _ in cut_slices(self.job.costs(), policy.max_series, policy.max_cells)]
         pinned = device == "cuda"
-        self.works = [Work.of(self.job, part, engine.gpu.empty_pinned if pinned else np.empty) for part in self._parts]
+        self.works = [
+            BatchSlice.of(self.job, part, engine.gpu.empty_pinned if pinned else np.empty) for part in self._parts
+        ]
         for work in self.works:
             work.pinned = pinned
 
-    def __call__(self) -> Report:
+    def __call__(self) -> BatchReport:
         """As in the worker, each batch is launched before the one ahead of it has finished."""
         running = None
         for work in self.works:

@@ -3,7 +3,7 @@
 import cudf
 import cupy
 
-from evenstep.series.instants import MINUTE
+from evenstep.core.instants import MINUTE
 
 
 def _by_key(keys: cupy.ndarray, values: cupy.ndarray, size: int, *statistics: str) -> list[cupy.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evenstep.series.instants import MINUTE
+from evenstep.core.instants import MINUTE
 
 
 def with_pandas(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evenstep.series.instants import MINUTE
+from evenstep.core.instants import MINUTE
 
 FIVE_FEATURES = "zscore,diff,rolling_mean:12,rolling_std:12,ewm:12"
 

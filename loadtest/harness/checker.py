@@ -10,9 +10,9 @@ import orjson
 import pyarrow as pa
 
 import evenstep
+from evenstep.core.instants import UNITS
 from evenstep.errors import SkippedSeriesWarning, quote
 from evenstep.formats.media import Media
-from evenstep.series.instants import UNITS
 from loadtest.bodies import CODECS
 from loadtest.harness.pool import READING_OPTIONS, Pool, Request
 from loadtest.harness.target import Target

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import psutil
 from tqdm import tqdm
 
+from evenstep.core.threads import usable_cores
 from evenstep.errors import SetupError
-from evenstep.threads import usable_cores
 from loadtest.harness.checker import Checker
 from loadtest.harness.inside import inside_between
 from loadtest.harness.plan import Plan

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from evenstep.core.threads import usable_cores
 from evenstep.errors import quote
 from evenstep.formats.media import Media
-from evenstep.settings import Settings
-from evenstep.threads import usable_cores
+from evenstep.plan.settings import Settings
 
 MAX_RATE, _MOST_REQUESTS = 200_000, 30_000_000
 _DESCRIPTION = "Find the highest request rate at which Evenstep meets a p99 latency, and write a report."

@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.limits import NO_LIMITS
+from evenstep.core.options import parse_options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import EvenstepError, SetupError
 from evenstep.formats.media import BodyFormat, decode, file_format
-from evenstep.series.limits import NO_LIMITS
-from evenstep.series.options import parse_options
-from evenstep.series.readings import Faults, Readings
 from loadtest.bodies import body_of
 from loadtest.harness.plan import Plan
 

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from functools import partial
 from shutil import which
 
-from evenstep.api.openapi import describe
 from evenstep.errors import SetupError, quote, suggestion
+from evenstep.frontend.openapi import describe
 from evenstep.models.specs import AnomalySpec, ForecastSpec, OutliersSpec
-from evenstep.pipeline.config import Pipeline, load_config
-from evenstep.pipeline.samples import required_columns
-from evenstep.settings import load_settings
+from evenstep.plan.config import Pipeline, load_config
+from evenstep.plan.samples import required_columns
+from evenstep.plan.settings import load_settings
 from loadtest.harness import wording
 from loadtest.harness.checker import Checker, read_reply
 from loadtest.harness.driver import Driver

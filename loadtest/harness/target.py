@@ -7,8 +7,8 @@ from typing import Any
 
 import httpx
 
-from evenstep.api.exchange import PROBLEM_TYPE
 from evenstep.errors import SetupError, quote
+from evenstep.http.request import PROBLEM_TYPE
 from loadtest.raw_client import post_bytes
 from loadtest.service import Metrics, Service
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from evenstep.threads import usable_cores
+from evenstep.core.threads import usable_cores
 from loadtest.peers.setup import READY, VARIABLE, Setup, Tuning
 from loadtest.service import wait_until
 

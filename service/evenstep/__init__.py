@@ -3,14 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from evenstep.core.version import __version__
+
 if TYPE_CHECKING:
     from evenstep.client.clients import AsyncClient, Client
-    from evenstep.library.transform import transform
+    from evenstep.local.transform import transform
 
-__version__ = "0.1.0"
 __all__ = ["AsyncClient", "Client", "__version__", "transform"]
 
-_MODULES = {"AsyncClient": "client.clients", "Client": "client.clients", "transform": "library.transform"}
+_MODULES = {"AsyncClient": "client.clients", "Client": "client.clients", "transform": "local.transform"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,19 +4,20 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenstep.batching.batcher import LOW_PRIORITY_DELAY_S, Batcher, Policy, Slice, Ticket
-from evenstep.batching.slices import cut_slices
+from evenstep.batching.batcher import LOW_PRIORITY_DELAY_S, Batcher, QueueEntry, Slice
+from evenstep.core.limits import BatchPolicy
+from evenstep.plan.packing import cut_slices
 
 TICK = 1e-6
 
 
 def ticket(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1):
     names = [name] if slices == 1 else [f"{name}{i}" for i in range(slices)]
-    return Ticket(key, deque(Slice(series, cells, each) for each in names), size, low, requests)
+    return QueueEntry(key, deque(Slice(series, cells, each) for each in names), size, low, requests)
 
 
 def fixed(**policy):
-    return Batcher(Policy(**{"adaptive": False, "max_wait_s": 2, **policy}))
+    return Batcher(BatchPolicy(**{"adaptive": False, "max_wait_s": 2, **policy}))
 
 
 def test_a_request_is_held_until_its_timeout_and_no_longer():
@@ -102,7 +103,7 @@ def test_a_stalled_tiny_batch_does_not_make_a_large_request_fill_the_queue():
 
 
 def test_small_requests_go_between_the_slices_of_a_large_one():
-    batcher = Batcher(Policy(max_series=8))
+    batcher = Batcher(BatchPolicy(max_series=8))
     batcher.offer(ticket("bulk", series=8, slices=3), 0)
     batcher.offer(ticket("same key"), 0.1)
     batcher.offer(ticket("other key", key="other"), 0.2)
@@ -120,7 +121,7 @@ def test_cancelling_drops_the_slices_that_are_left():
 
 
 def test_low_priority_yields_but_does_not_starve():
-    batcher = Batcher(Policy(max_series=1))
+    batcher = Batcher(BatchPolicy(max_series=1))
     batcher.offer(ticket("low", low=True), 0)
     batcher.offer(ticket("early"), LOW_PRIORITY_DELAY_S - TICK)
     batcher.offer(ticket("late"), LOW_PRIORITY_DELAY_S + TICK)
@@ -128,13 +129,13 @@ def test_low_priority_yields_but_does_not_starve():
 
 
 def test_low_priority_does_not_wait_on_an_idle_worker():
-    batcher = Batcher(Policy())
+    batcher = Batcher(BatchPolicy())
     batcher.offer(ticket("low", low=True), 0)
     assert batcher.take(0)[:2] == (["low"], "idle")
 
 
 def test_adaptive_never_holds_a_lone_client():
-    batcher = Batcher(Policy(max_wait_s=2))
+    batcher = Batcher(BatchPolicy(max_wait_s=2))
     for now in (0, 0.1, 0.2):
         batcher.offer(ticket("a"), now)
         assert batcher.take(now)[:2] == (["a"], "idle")
@@ -142,7 +143,7 @@ def test_adaptive_never_holds_a_lone_client():
 
 
 def after_a_batch_of_three(seconds):
-    batcher = Batcher(Policy(max_wait_s=2))
+    batcher = Batcher(BatchPolicy(max_wait_s=2))
     for name in "abc":
         batcher.offer(ticket(name), 0)
     batcher.take(0)
@@ -170,7 +171,7 @@ arrivals = st.tuples(st.floats(0, 1), st.sampled_from("xyz"), st.integers(1, 8),
 
 @given(st.lists(arrivals, max_size=40), st.booleans())
 def test_every_slice_runs_once_within_the_written_bound(requests, adaptive):
-    policy, batch_s = Policy(max_series=8, max_wait_s=0.1, adaptive=adaptive), 0.03
+    policy, batch_s = BatchPolicy(max_series=8, max_wait_s=0.1, adaptive=adaptive), 0.03
     batcher, waiting, now, ran, bounds = Batcher(policy), deque(sorted(requests)), 0.0, [], {}
     while waiting or batcher.depth:
         while waiting and waiting[0][0] <= now:
@@ -179,7 +180,7 @@ def test_every_slice_runs_once_within_the_written_bound(requests, adaptive):
             # Later arrivals can take an earlier turn only from a low-priority request.
             ahead = batcher.depth + low * sum(3 for other in waiting if other[0] <= at + LOW_PRIORITY_DELAY_S)
             bounds[len(bounds)] = at + policy.max_wait_s + (1 + ahead) * batch_s + low * LOW_PRIORITY_DELAY_S
-            assert batcher.offer(Ticket(key, items, 1, low), at)
+            assert batcher.offer(QueueEntry(key, items, 1, low), at)
         cut = batcher.take(now)
         if cut is None:
             now = min(time for time in (batcher.due_s(), waiting[0][0] if waiting else None) if time is not None)

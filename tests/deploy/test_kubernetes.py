@@ -11,7 +11,7 @@ from cloudcoil.models.prometheus_operator.v1 import PodMonitor
 from pydantic import ByteSize, TypeAdapter
 
 from evenstep.metrics.families import families
-from evenstep.settings import load_settings
+from evenstep.plan.settings import load_settings
 from tests.deploy.programs import output_of, program
 
 CUSTOM_KINDS = {"PodMonitor": PodMonitor, "ScaledObject": ScaledObject}

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evenstep.core.limits import Limits
+from evenstep.core.options import Options
 from evenstep.errors import EvenstepError
 from evenstep.formats.media import REPLY_MEDIA, Media
-from evenstep.series.limits import Limits
-from evenstep.series.options import Options
 from tests.formats.test_binary import TABLE, arrow, parquet
 from tests.formats.test_csv import SAME
 from tests.formats.test_json import MATRIX, ROWS

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from evenstep import transform
+from evenstep.core.limits import Limits
 from evenstep.formats.media import Media, reply_media
-from evenstep.series.limits import Limits
 from loadtest.workload import reference_workload
 from tests.support.calls import START_S, only, refusal, reply, run, series
 

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenstep.library.local import local_engine
-from evenstep.pipeline.work import Work
+from evenstep.local.engine import local_engine
+from evenstep.runtime.batch_slice import BatchSlice
 from tests.support.calls import plan
 from tests.support.reference import ragged_frames
 
@@ -21,7 +21,7 @@ OWN = [
 
 def work_for(frame, query):
     job = plan(frame[["id", "timestamp", "x"]].to_csv(index=False), f"{SHARED}&{query}", pipeline="outliers")
-    return job.layout.recipe, Work.of(job, slice(0, len(job.series)))
+    return job.layout.recipe, BatchSlice.of(job, slice(0, len(job.series)))
 
 
 def outputs(work):
@@ -47,5 +47,5 @@ def test_alone_merged_and_halved_agree_to_the_bit(device, requests):
     np.testing.assert_equal(results([works]), alone)
     pieces = works
     for _ in range(2):
-        pieces = [half for work in pieces for half in (work.halves() if work.extent.series > 1 else [work])]
+        pieces = [half for work in pieces for half in (work.halves() if work.shape.series > 1 else [work])]
         np.testing.assert_equal(results([pieces[::2], pieces[1::2]]), alone)

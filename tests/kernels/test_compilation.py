@@ -29,8 +29,8 @@ def test_nvrtc_compiles_a_twin_of_every_cpu_kernel(architecture):
 def test_warm_up_leaves_nothing_to_compile():
     script = """
 from evenstep.kernels.cpu.launch import KERNELS
-from evenstep.library.local import local_engine
-from evenstep.pipeline.warm_up import warm_up
+from evenstep.local.engine import local_engine
+from evenstep.runtime.warm_up import warm_up
 from evenstep import transform
 from tests.support.reference import ragged_frame
 

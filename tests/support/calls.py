@@ -8,13 +8,13 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 
+from evenstep.core.limits import Limits
+from evenstep.core.readings import Faults
 from evenstep.errors import EvenstepError
 from evenstep.formats.media import Media, body_format, decode, encode
-from evenstep.library.local import local_engine
-from evenstep.pipeline.job import plan_job
-from evenstep.pipeline.query import make_query
-from evenstep.series.limits import Limits
-from evenstep.series.readings import Faults
+from evenstep.local.engine import local_engine
+from evenstep.plan.job import plan_job
+from evenstep.plan.query import make_query
 
 START_S = 1_736_157_600  # 2025-01-06T10:00:00Z
 PUBLIC = Path(os.environ.get("EVENSTEP_PUBLIC_DATA", Path(__file__).parents[3] / "shared"))

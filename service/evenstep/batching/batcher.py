@@ -15,26 +15,16 @@ plus at most one batch for each request with an earlier turn. There are fewer th
 
 from collections import OrderedDict, deque
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
+
+from evenstep.core.limits import BatchPolicy
 
 Item = TypeVar("Item")
 Trigger = Literal["size", "timeout", "idle"]
 
 LOW_PRIORITY_DELAY_S = 0.25
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    max_series: int = 1024
-    max_cells: int = 4_000_000
-    max_wait_s: float = 0.002
-    adaptive: bool = True
-    max_requests: int = 4096
-    max_bytes: int = 2**31
-    max_backlog_s: float = 15.0
 
 
 class Slice(msgspec.Struct, Generic[Item], gc=False):
@@ -43,7 +33,7 @@ class Slice(msgspec.Struct, Generic[Item], gc=False):
     item: Item
 
 
-class Ticket(msgspec.Struct, Generic[Item], eq=False, gc=False):
+class QueueEntry(msgspec.Struct, Generic[Item], eq=False, gc=False):
     """A waiting request. It holds its place and its bytes until its last slice is taken."""
 
     key: Hashable
@@ -56,7 +46,7 @@ class Ticket(msgspec.Struct, Generic[Item], eq=False, gc=False):
     turn_s: float = 0.0
 
 
-class Cut(NamedTuple, Generic[Item]):
+class ScheduledBatch(NamedTuple, Generic[Item]):
     items: list[Item]
     trigger: Trigger
     key: Hashable
@@ -67,7 +57,7 @@ class _Lane(Generic[Item]):
     """The tickets of one key and priority, in turn, and the totals of their next slices."""
 
     def __init__(self) -> None:
-        self.tickets: OrderedDict[Ticket[Item], None] = OrderedDict()
+        self.entries: OrderedDict[QueueEntry[Item], None] = OrderedDict()
         self.requests = self.series = self.cells = 0
         self.batch_s = self.seconds_per_cell = self.reckoned_s = 0.0
 
@@ -77,12 +67,12 @@ class _Lane(Generic[Item]):
         return min(self.cells * self.seconds_per_cell, self.requests * self.batch_s)
 
     @property
-    def first(self) -> Ticket[Item]:
-        return next(iter(self.tickets))
+    def first(self) -> QueueEntry[Item]:
+        return next(iter(self.entries))
 
 
 class Batcher(Generic[Item]):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: BatchPolicy) -> None:
         self._policy = policy
         self._lanes: dict[tuple[Hashable, bool], _Lane[Item]] = {}
         self.depth = self.bytes = 0
@@ -92,21 +82,21 @@ class Batcher(Generic[Item]):
     def full(self) -> bool:
         return self.depth >= self._policy.max_requests or self._backlog_s > self._policy.max_backlog_s
 
-    def offer(self, ticket: Ticket[Item], now_s: float) -> bool:
+    def offer(self, entry: QueueEntry[Item], now_s: float) -> bool:
         """False if the queue is full. An empty queue takes a request of any size, or it could never run."""
         policy = self._policy
-        fits = self.depth + ticket.requests <= policy.max_requests and self.bytes + ticket.bytes <= policy.max_bytes
+        fits = self.depth + entry.requests <= policy.max_requests and self.bytes + entry.bytes <= policy.max_bytes
         if self.full or (self.depth and not fits):
             return False
-        ticket.arrived_s = now_s
-        self._enter(ticket, now_s)
+        entry.arrived_s = now_s
+        self._enter(entry, now_s)
         return True
 
-    def cancel(self, ticket: Ticket[Item]) -> None:
+    def cancel(self, entry: QueueEntry[Item]) -> None:
         """Drop what is left of a request, if anything is."""
-        lane = self._lanes.get((ticket.key, ticket.low))
-        if lane and ticket in lane.tickets:
-            self._leave(lane, ticket)
+        lane = self._lanes.get((entry.key, entry.low))
+        if lane and entry in lane.entries:
+            self._leave(lane, entry)
 
     def batch_took(self, key: Hashable, cells: int, seconds: float) -> None:
         self._batch_s, rate = seconds, seconds / max(cells, 1)
@@ -119,29 +109,29 @@ class Batcher(Generic[Item]):
         """The earliest time at which `take` gives a batch if nothing more arrives."""
         return min((self._due(lane)[0] for lane in self._lanes.values()), default=None)
 
-    def take(self, now_s: float) -> Cut[Item] | None:
+    def take(self, now_s: float) -> ScheduledBatch[Item] | None:
         due = [lane for lane in self._lanes.values() if self._due(lane)[0] <= now_s]
         if not due:
             return None
         lane, policy = min(due, key=lambda lane: lane.first.turn_s), self._policy
         trigger = self._due(lane)[1]
 
-        taken: list[Ticket[Item]] = []
+        taken: list[QueueEntry[Item]] = []
         series = cells = 0
-        for ticket in lane.tickets:
-            first = ticket.slices[0]
+        for entry in lane.entries:
+            first = entry.slices[0]
             if taken and (series + first.series > policy.max_series or cells + first.cells > policy.max_cells):
                 break
             series, cells = series + first.series, cells + first.cells
-            taken.append(ticket)
+            taken.append(entry)
         items = []
-        for ticket in taken:
-            self._leave(lane, ticket)
-            items.append(ticket.slices.popleft().item)
-            if ticket.slices:
-                self._enter(ticket, now_s)
-        self._company = sum(ticket.requests for ticket in taken)
-        return Cut(items, trigger, taken[0].key, cells)
+        for entry in taken:
+            self._leave(lane, entry)
+            items.append(entry.slices.popleft().item)
+            if entry.slices:
+                self._enter(entry, now_s)
+        self._company = sum(entry.requests for entry in taken)
+        return ScheduledBatch(items, trigger, taken[0].key, cells)
 
     def _due(self, lane: _Lane[Item]) -> tuple[float, Trigger]:
         policy, first = self._policy, lane.first
@@ -155,27 +145,27 @@ class Batcher(Generic[Item]):
                 return first.arrived_s + self._batch_s, "idle"
         return first.arrived_s + policy.max_wait_s, "timeout"
 
-    def _enter(self, ticket: Ticket[Item], now_s: float) -> None:
-        lane = self._lanes.get((ticket.key, ticket.low))
+    def _enter(self, entry: QueueEntry[Item], now_s: float) -> None:
+        lane = self._lanes.get((entry.key, entry.low))
         if lane is None:
-            lane = self._lanes[ticket.key, ticket.low] = _Lane()
-        ticket.turn_s = now_s + LOW_PRIORITY_DELAY_S * ticket.low
-        lane.tickets[ticket] = None
-        self._count(lane, ticket, 1)
+            lane = self._lanes[entry.key, entry.low] = _Lane()
+        entry.turn_s = now_s + LOW_PRIORITY_DELAY_S * entry.low
+        lane.entries[entry] = None
+        self._count(lane, entry, 1)
 
-    def _leave(self, lane: _Lane[Item], ticket: Ticket[Item]) -> None:
-        del lane.tickets[ticket]
-        self._count(lane, ticket, -1)
-        if not lane.tickets:
-            del self._lanes[ticket.key, ticket.low]
+    def _leave(self, lane: _Lane[Item], entry: QueueEntry[Item]) -> None:
+        del lane.entries[entry]
+        self._count(lane, entry, -1)
+        if not lane.entries:
+            del self._lanes[entry.key, entry.low]
 
-    def _count(self, lane: _Lane[Item], ticket: Ticket[Item], sign: int) -> None:
-        first = ticket.slices[0]
+    def _count(self, lane: _Lane[Item], entry: QueueEntry[Item], sign: int) -> None:
+        first = entry.slices[0]
         lane.series += sign * first.series
         lane.cells += sign * first.cells
-        lane.requests += sign * ticket.requests
-        self.depth += sign * ticket.requests
-        self.bytes += sign * ticket.bytes
+        lane.requests += sign * entry.requests
+        self.depth += sign * entry.requests
+        self.bytes += sign * entry.bytes
         self._reckon(lane)
 
     def _reckon(self, lane: _Lane[Item]) -> None:

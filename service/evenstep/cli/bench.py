@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from evenstep.cli.progress import Progress
-from evenstep.pipeline.config import Config, Pipeline
-from evenstep.pipeline.engine import Engine
-from evenstep.pipeline.samples import TRIAL_CELLS, trial_job
-from evenstep.pipeline.timing import TRIAL_SERIES, Timing, crossover, time_batch
-from evenstep.pipeline.warm_up import blaming
-from evenstep.threads import usable_cores
+from evenstep.core.threads import usable_cores
+from evenstep.plan.config import Config, Pipeline
+from evenstep.plan.samples import TRIAL_CELLS, trial_job
+from evenstep.runtime.engine import Engine
+from evenstep.runtime.timing import TRIAL_SERIES, Timing, crossover, time_batch
+from evenstep.runtime.warm_up import blaming
 
 _SERIES = (*TRIAL_SERIES, 4096)
 _REPEATS, _ENOUGH_S = 30, 0.04

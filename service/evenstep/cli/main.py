@@ -10,11 +10,11 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from evenstep import __version__
+from evenstep.core.logs import configure_logging
+from evenstep.core.options import Options
+from evenstep.core.version import __version__
 from evenstep.errors import EvenstepError
-from evenstep.logs import configure_logging
-from evenstep.series.options import Options
-from evenstep.settings import Settings, load_settings
+from evenstep.plan.settings import Settings, load_settings
 
 _DEVICE_HELP = "cpu (the default) or cuda[:N]"
 
@@ -71,9 +71,9 @@ def _serve(flags: dict[str, Any]) -> None:
 
 
 def _check(flags: dict[str, Any]) -> None:
-    from evenstep.pipeline.engine import Engine
-    from evenstep.pipeline.samples import required_columns
-    from evenstep.pipeline.warm_up import warm_up
+    from evenstep.plan.samples import required_columns
+    from evenstep.runtime.engine import Engine
+    from evenstep.runtime.warm_up import warm_up
 
     settings, config = load_settings(flags, {})
     warm_up(Engine(config, settings.device))

@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from evenstep.core.arrays import Array
+from evenstep.core.readings import Readings
+from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError
-from evenstep.series.arrays import Array
-from evenstep.series.readings import Readings
-from evenstep.series.table import Result
 
 _MOST_PANELS = 6
 _HISTORY_PER_HORIZON = 8

@@ -10,14 +10,15 @@ import orjson
 from evenstep.cli.progress import Progress
 from evenstep.client.clients import Client
 from evenstep.client.remote import Call
+from evenstep.core.arrays import Array, offsets_of
+from evenstep.core.limits import NO_LIMITS
+from evenstep.core.options import MODEL_OPTIONS, Options
+from evenstep.core.readings import Faults, Readings
+from evenstep.core.table import Result, Table
+from evenstep.formats.json_reply import errors_from_json
 from evenstep.formats.media import BodyFormat, Media, decode
-from evenstep.pipeline.job import plan_job
-from evenstep.pipeline.query import Query, make_query
-from evenstep.series.arrays import Array, offsets_of
-from evenstep.series.limits import NO_LIMITS
-from evenstep.series.options import MODEL_OPTIONS, Options
-from evenstep.series.readings import Faults, Readings
-from evenstep.series.table import Result, Table
+from evenstep.plan.job import plan_job
+from evenstep.plan.query import Query, make_query
 
 _SELECTING = {"columns", "tail", "since", "only"}
 _AFTER_THE_GRID = _SELECTING | MODEL_OPTIONS | {"features", "time_format"}
@@ -58,7 +59,7 @@ class Source(ABC):
 
 class InProcess(Source):
     def __init__(self, *request: Any, config: Path | None, device: str) -> None:
-        from evenstep.library.local import local_engine  # Numba takes a moment to load, and a client needs none of it
+        from evenstep.local.engine import local_engine  # Numba takes a moment to load, and a client needs none of it
 
         super().__init__(*request)
         self._local = local_engine(config, device)
@@ -117,7 +118,7 @@ def _result_of(reply: dict[str, Any], time_format: str) -> Result:
     columns = {name: _column([value for each in series for value in each["columns"][name]]) for name in names}
     offsets = offsets_of([len(each["timestamps"]) for each in series])
     table = Table([each["id"] for each in series], [each["step"] for each in series], offsets, ns, columns)
-    errors = {each["id"]: each["detail"] for each in reply["errors"]} if "errors" in reply else None
+    errors = errors_from_json(reply["errors"]) if "errors" in reply else None
     return Result({name: column.dtype.type for name, column in columns.items()}, len(ns), [lambda: table], errors)
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
+from evenstep.core.arrays import Ints, Mask
+from evenstep.core.instants import rfc3339
+from evenstep.core.table import Result
 from evenstep.errors import quote
-from evenstep.series.arrays import Ints, Mask
-from evenstep.series.instants import rfc3339
-from evenstep.series.table import Result
 
 _SHOWN = 3
 
@@ -38,7 +38,9 @@ def summarise(grid: Result, result: Result) -> str:
         tables = (piece() for piece in result.pieces)
         lines["anomalies"] = f"{sum(int(table.columns[flag].sum()) for table in tables for flag in flags):,}"
     if result.errors:
-        lines["skipped"] = "\n  ".join([f"{len(result.errors):,} series", *list(result.errors.values())[:_SHOWN]])
+        lines["skipped"] = "\n  ".join(
+            [f"{len(result.errors):,} series", *list(map(str, result.errors.values()))[:_SHOWN]]
+        )
     return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
 
 

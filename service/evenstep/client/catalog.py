@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from evenstep.pipeline.config import Config, Pipeline
-from evenstep.series.limits import Limits
+from evenstep.core.limits import Limits
+from evenstep.plan.config import Config, Pipeline
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import httpx
 from evenstep.client.frame_run import run_frame
 from evenstep.client.remote import Answer, Call, Dialogue, Outcome, Remote
 from evenstep.errors import SkippedSeriesWarning
-from evenstep.library.frames import Frame
+from evenstep.formats.dataframes import Frame
 
 _TIMEOUT = httpx.Timeout(None, connect=10)  # the service keeps the deadline
 

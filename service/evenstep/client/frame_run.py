@@ -14,19 +14,19 @@ import pyarrow as pa
 
 from evenstep.client.remote import Call, Dialogue, Remote
 from evenstep.client.upload import ROLE_OPTIONS, Upload
-from evenstep.errors import BodyTooLargeError, InvalidInputError, quote
-from evenstep.formats.json_reply import errors_json
+from evenstep.core.arrays import Ints, offsets_of
+from evenstep.core.limits import NO_LIMITS, Limits
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
+from evenstep.errors import BodyTooLargeError, EvenstepError, InvalidInputError, quote
+from evenstep.formats.dataframes import Frame, frame_columns, frame_like
+from evenstep.formats.json_reply import errors_from_json, errors_json
 from evenstep.formats.long_table import read_table
 from evenstep.formats.media import Media
 from evenstep.formats.roles import find_roles
-from evenstep.library.frames import Frame, frame_columns, frame_like
-from evenstep.pipeline.config import Pipeline
-from evenstep.pipeline.job import plan_job
-from evenstep.pipeline.query import Query, make_query
-from evenstep.series.arrays import Ints, offsets_of
-from evenstep.series.limits import NO_LIMITS, Limits
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
+from evenstep.plan.config import Pipeline
+from evenstep.plan.job import plan_job
+from evenstep.plan.query import Query, make_query
 
 _USUAL_BYTES = 64 * 2**20  # a larger request is no faster, costs more to repeat and comes nearer its deadline
 _TOO_MUCH_TOGETHER = "the request's "
@@ -35,7 +35,7 @@ _TOO_MUCH_TOGETHER = "the request's "
 
 def run_frame(
     remote: Remote, pipeline: str, frame: Frame, options: Mapping[str, Any]
-) -> Dialogue[tuple[Frame, dict[str, str]]]:
+) -> Dialogue[tuple[Frame, dict[str, EvenstepError]]]:
     """The result, and why each series that is not in it was skipped."""
     catalog = yield from remote.catalog()
     asked = {name: value for name, value in options.items() if value is not None}
@@ -47,8 +47,8 @@ def run_frame(
     sender = _Sender(remote, catalog.limits, pipeline, _options_to_send(query, asked, upload), upload)
     tables = yield from sender.send_all(readings, cells, faults)
     table = pa.concat_tables(tables) if tables else (yield from sender.empty_result(readings))
-    metadata = {"errors": errors_json(faults.details)} if faults.skip else None
-    return frame_like(frame, table.replace_schema_metadata(metadata)), faults.details
+    metadata = {"errors": errors_json(faults.errors)} if faults.skip else None
+    return frame_like(frame, table.replace_schema_metadata(metadata)), faults.errors
 
 
 def _planned(readings: Readings, query: Query, faults: Faults) -> tuple[Readings, Ints]:
@@ -110,5 +110,5 @@ class _Sender:
         call = Call.of_pipeline(self._pipeline, self._options, body.content, {"Content-Type": Media.ARROW}, Media.ARROW)
         table = pa.ipc.open_stream((yield from self._remote.ask(call))).read_all()
         skipped = orjson.loads((table.schema.metadata or {}).get(b"errors", b"[]"))
-        faults.details |= {each["id"]: each["detail"] for each in skipped}
+        faults.errors |= errors_from_json(skipped)
         return table

@@ -12,7 +12,7 @@ import httpx
 import orjson
 
 from evenstep.client.catalog import Catalog
-from evenstep.errors import EvenstepError, SetupError, UnavailableError, error_for, quote
+from evenstep.errors import EvenstepError, SetupError, UnavailableError, error_from, quote
 from evenstep.formats.media import Media
 
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -91,11 +91,11 @@ class Remote:
     def _refusal(self, reply: httpx.Response) -> EvenstepError:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             if reply.headers.get("content-type") == "application/problem+json":
-                return error_for(reply.status_code, reply.json()["detail"])
+                return error_from(reply.status_code, reply.json())
         detail = f"{self._shown_url()} answered {reply.status_code}, and not as Evenstep does"
         # A proxy words these in its own way, and means the same.
         same_meaning = reply.status_code in (*_BUSY, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        return error_for(reply.status_code, detail) if same_meaning else SetupError(detail)
+        return error_from(reply.status_code, {"detail": detail}) if same_meaning else SetupError(detail)
 
     def _shown_url(self) -> httpx.URL:
         return self.url.copy_with(userinfo=b"")

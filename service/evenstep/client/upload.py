@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Ints
+from evenstep.core.names import fold
+from evenstep.core.readings import Readings
 from evenstep.formats.arrow_reply import TIMESTAMP
 from evenstep.formats.roles import Roles
-from evenstep.series.arrays import Ints
-from evenstep.series.names import fold
-from evenstep.series.readings import Readings
 
 ROLE_OPTIONS = ("id_column", "time_column", "value_columns")
 

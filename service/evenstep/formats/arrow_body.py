@@ -5,11 +5,11 @@ import struct
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.limits import Limits
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.long_table import by_name, read_table
-from evenstep.series.limits import Limits
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
 
 _FILE_MAGIC = b"ARROW1\0\0"
 _BINARY_OF_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from evenstep.core.arrays import Array
+from evenstep.core.table import Result, Table
+from evenstep.core.threads import parallel_stream
 from evenstep.formats.json_reply import errors_json
-from evenstep.series.arrays import Array
-from evenstep.series.table import Result, Table
-from evenstep.threads import parallel_stream
 
 Encoded = TypeVar("Encoded")
 

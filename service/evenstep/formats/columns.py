@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenstep.series.arrays import Array, Ints, Mask
-from evenstep.threads import parallel_map
+from evenstep.core.arrays import Array, Ints, Mask
+from evenstep.core.threads import parallel_map
 
 Column: TypeAlias = Any
 """A pyarrow Array or ChunkedArray, or a list of JSON values."""

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
+from evenstep.core.limits import Limits
 from evenstep.errors import MalformedBodyError, UnsupportedFormatError, quote
-from evenstep.series.limits import Limits
 
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "zstd": "zstd"}
 _PIECE_BYTES = 2**20

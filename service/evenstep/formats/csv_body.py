@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from evenstep.core.arrays import Mask
+from evenstep.core.limits import check_column_count
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, MalformedBodyError, UnsupportedFormatError, quote
 from evenstep.formats.columns import mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import Header, find_header
 from evenstep.formats.long_table import NO_READINGS, TextSource, by_name, read_table
 from evenstep.formats.time_text import TIME
-from evenstep.series.arrays import Mask
-from evenstep.series.limits import check_column_count
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
 
 # Codecs that Python has but that are no character sets; some take quadratic time.
 _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from evenstep.core.names import fold
 from evenstep.errors import InvalidInputError, MalformedBodyError, quote
 from evenstep.formats.long_table import NO_READINGS
 from evenstep.formats.numbers import MISSING, NUMBER
 from evenstep.formats.roles import TIME_NAMES
 from evenstep.formats.time_text import TIME
-from evenstep.series.names import fold
 
 # Commas come last because the other two kinds of file often hold decimal commas.
 _DELIMITERS = "\t;,"

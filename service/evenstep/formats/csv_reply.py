@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from evenstep.core.instants import UNITS
+from evenstep.core.options import TimeFormat
+from evenstep.core.table import Result
 from evenstep.formats.arrow_reply import map_batches
 from evenstep.formats.json_reply import epoch_times
-from evenstep.series.instants import UNITS
-from evenstep.series.options import TimeFormat
-from evenstep.series.table import Result
 
 _FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 # Semicolons and tabs too, because a spreadsheet may split on those.

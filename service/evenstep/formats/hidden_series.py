@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from evenstep.core.arrays import Floats, Ints
+from evenstep.core.names import fold
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import Column, as_text, distinct
 from evenstep.formats.roles import ID_NAMES, Roles
 from evenstep.formats.rows import Rows
-from evenstep.series.arrays import Floats, Ints
-from evenstep.series.names import fold
 
 _FEWEST_TIMES = 2
 

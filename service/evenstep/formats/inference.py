@@ -11,17 +11,17 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
+from evenstep.core.arrays import Array, offsets_of
+from evenstep.core.instants import UNITS
+from evenstep.core.limits import Limits
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
+from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, MalformedBodyError, listed, quote, suggestion
 from evenstep.formats.json_reply import errors_json
 from evenstep.formats.numbers import plain_numbers
 from evenstep.formats.rows import Rows
 from evenstep.formats.times import epoch_unit, read_times
-from evenstep.series.arrays import Array, offsets_of
-from evenstep.series.instants import UNITS
-from evenstep.series.limits import Limits
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
-from evenstep.series.table import Result
 
 _INTEGERS = {
     f"{sign}INT{bits}": f"<{'u' if sign else 'i'}{bits // 8}" for sign in ("", "U") for bits in (8, 16, 32, 64)

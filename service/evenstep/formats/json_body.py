@@ -10,6 +10,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.limits import Limits
+from evenstep.core.names import Names
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import Column
 from evenstep.formats.json_text import NotOneListError, lines, only_list, parse
@@ -17,10 +21,6 @@ from evenstep.formats.long_table import NO_READINGS, read_table
 from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.rows import DEFAULT_ID, Rows
 from evenstep.formats.times import read_times
-from evenstep.series.limits import Limits
-from evenstep.series.names import Names
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
 
 _ROWS_A_PIECE = 4096
 _LARGE_BODY_BYTES = 2**20
@@ -170,7 +170,7 @@ def _prometheus_entry(item: Any) -> _Entry:
 
 
 def _read_entries(entries: list[_Entry], options: Options, limits: Limits, faults: Faults) -> Readings:
-    if not entries and not faults.details:
+    if not entries and not faults.errors:
         raise InvalidInputError(NO_READINGS)
     counts = [len(entry.times) for entry in entries]
     rows = Rows.of_entries([entry.id for entry in entries], counts, faults)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from evenstep.series.arrays import Array, Ints
-from evenstep.series.instants import DAY, HOUR, MICROSECOND, SECOND, UNITS
-from evenstep.series.options import TimeFormat
-from evenstep.series.table import Result, Table
+from evenstep.core.arrays import Array, Ints
+from evenstep.core.instants import DAY, HOUR, MICROSECOND, SECOND, UNITS
+from evenstep.core.options import TimeFormat
+from evenstep.core.table import Result, Table
+from evenstep.errors import EvenstepError, InvalidInputError, error_from
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NS = np.dtype("M8[ns]")
@@ -32,8 +33,12 @@ def write_json(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
     yield b"".join([*chunk, b"]", errors, b"}"])
 
 
-def errors_json(errors: dict[str, str]) -> bytes:
-    return orjson.dumps([{"id": name, "detail": detail} for name, detail in errors.items()])
+def errors_json(errors: dict[str, EvenstepError]) -> bytes:
+    return orjson.dumps([{"id": name, **error.fields()} for name, error in errors.items()])
+
+
+def errors_from_json(entries: list[dict[str, Any]]) -> dict[str, EvenstepError]:
+    return {entry["id"]: error_from(InvalidInputError.status, entry) for entry in entries}
 
 
 def epoch_times(times: Ints, time_format: TimeFormat) -> Any:
@@ -62,7 +67,7 @@ def _entry(name: str, step: str, timestamps: Any, columns: dict[str, Any]) -> di
     return {"id": name, "step": step, "timestamps": timestamps, "columns": columns}
 
 
-def write_lone_series(name: str, step: str, timestamps: Any, columns: dict[str, Any]) -> bytes:
+def write_single_series(name: str, step: str, timestamps: Any, columns: dict[str, Any]) -> bytes:
     return orjson.dumps({"series": [_entry(name, step, timestamps, columns)]}, option=_OPTIONS)
 
 

@@ -8,6 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Ints, Mask
+from evenstep.core.limits import check_column_count
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.columns import Column, as_text, distinct, is_text, mask_of, plain, value_type
 from evenstep.formats.hidden_series import refuse_hidden_labels, refuse_numbered_series
@@ -15,10 +19,6 @@ from evenstep.formats.numbers import read_numbers
 from evenstep.formats.roles import find_roles
 from evenstep.formats.rows import DEFAULT_ID, Rows
 from evenstep.formats.times import read_times
-from evenstep.series.arrays import Ints, Mask
-from evenstep.series.limits import check_column_count
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
 
 NO_READINGS = "there are no readings"
 _WIDEST_AS_WORDS = 40

@@ -6,6 +6,10 @@ from enum import StrEnum
 from pathlib import PurePath
 from typing import NamedTuple
 
+from evenstep.core.limits import Limits
+from evenstep.core.options import Options, TimeFormat
+from evenstep.core.readings import Faults, Readings
+from evenstep.core.table import Result
 from evenstep.errors import UnsupportedFormatError, quote
 from evenstep.formats.arrow_body import read_arrow
 from evenstep.formats.arrow_reply import write_arrow, write_parquet
@@ -15,10 +19,6 @@ from evenstep.formats.csv_reply import write_csv
 from evenstep.formats.json_body import read_json, read_ndjson
 from evenstep.formats.json_reply import write_json
 from evenstep.formats.parquet_body import ParquetBody
-from evenstep.series.limits import Limits
-from evenstep.series.options import Options, TimeFormat
-from evenstep.series.readings import Faults, Readings
-from evenstep.series.table import Result
 
 
 class Media(StrEnum):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Floats, Mask
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import (
     Column,
@@ -24,7 +25,6 @@ from evenstep.formats.columns import (
     value_type,
 )
 from evenstep.formats.rows import Rows
-from evenstep.series.arrays import Floats, Mask
 
 MISSING = r"|null|#?n/a|na|unavailable|unknown|[+-]?(?:nan|inf|infinity)"
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenstep.core.limits import Limits
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.long_table import by_name, read_table
-from evenstep.series.limits import Limits
-from evenstep.series.options import Options
-from evenstep.series.readings import Faults, Readings
 
 _DECODED = ", once decoded,"
 _ROWS_PER_CHECK = 1024

@@ -7,12 +7,12 @@ from enum import Enum, auto
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.names import Names, fold
+from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.columns import Column, as_text, distinct, is_number, is_text, matches, sample, tidy, value_type
 from evenstep.formats.numbers import MISSING, NUMBER
 from evenstep.formats.time_text import CLOCK, TIME
-from evenstep.series.names import Names, fold
-from evenstep.series.options import Options
 
 TIME_NAMES = frozenset({"timestamp", "time", "ds", "date", "datetime", "_time", "last_changed"})
 ID_NAMES = frozenset({"id", "unique_id", "item_id", "series", "entity_id"})

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
+from evenstep.core.limits import MAX_ID_LENGTH
+from evenstep.core.readings import Faults, Readings
+from evenstep.core.zones import Clock
 from evenstep.errors import InvalidInputError, quote
-from evenstep.series.arrays import Floats, Ints, Mask, offsets_of
-from evenstep.series.limits import MAX_ID_LENGTH
-from evenstep.series.readings import Faults, Readings
-from evenstep.series.zones import Clock
 
 DEFAULT_ID = "0"
 
@@ -54,7 +54,7 @@ class Rows:
         series = self.run_series[self.run_offsets.searchsorted(rows, "right") - 1]
         for first in np.sort(np.unique(series, return_index=True)[1]):
             row = int(rows[first])
-            self.faults.add(self.ids[series[first]], cause(row), self.number(row))
+            self.faults.add(self.ids[series[first]], cause(row), row=self.number(row))
 
     def gather(self, times: Ints, local: Mask | bool, zone: str, values: dict[str, Floats]) -> Readings:
         """Group by series, resolve wall-clock times while the rows are still in the order sent, then sort."""

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Ints, Mask
+from evenstep.core.instants import HOUR, MINUTE, SECOND
 from evenstep.formats.columns import distinct, to_mask, to_numpy
 from evenstep.formats.dates import DATE, days_since_epoch
-from evenstep.series.arrays import Ints, Mask
-from evenstep.series.instants import HOUR, MINUTE, SECOND
 
 CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"

@@ -9,6 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Array, Ints, Mask
+from evenstep.core.instants import DAY, EARLIEST, FIRST_YEAR, LAST_YEAR, LATEST, MICROSECOND, UNITS
+from evenstep.core.names import fold
+from evenstep.core.options import Options
+from evenstep.core.zones import Clock
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import (
     Column,
@@ -27,11 +32,6 @@ from evenstep.formats.columns import (
 )
 from evenstep.formats.rows import Rows
 from evenstep.formats.time_text import parse_spelled_times
-from evenstep.series.arrays import Array, Ints, Mask
-from evenstep.series.instants import DAY, EARLIEST, FIRST_YEAR, LAST_YEAR, LATEST, MICROSECOND, UNITS
-from evenstep.series.names import fold
-from evenstep.series.options import Options
-from evenstep.series.zones import Clock
 
 Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
 

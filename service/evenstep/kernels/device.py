@@ -4,8 +4,8 @@ from enum import IntEnum
 from types import ModuleType
 from typing import TYPE_CHECKING, Protocol
 
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch
 
 if TYPE_CHECKING:
     from evenstep.kernels.cuda.memory import GpuMemory

@@ -5,26 +5,30 @@ A column here is one float64 per cell of the batch. Every step writes each cell 
 
 import numpy as np
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch, OutputBuffer
+from evenstep.core.features import Feature
 from evenstep.kernels.device import Agg, Device, Fill, Pointwise, Rolling, Scaling
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch, Frame
-from evenstep.series.features import Feature
 
 
-def grid_column(device: Device, batch: Batch, index: int, out: Frame, *, agg: str, fill: str, edges: bool) -> None:
+def grid_column(
+    device: Device, batch: Batch, index: int, out: OutputBuffer, *, agg: str, fill: str, edges: bool
+) -> None:
     """Put one value column on the grid, mark its empty cells, and fill them."""
     cells, imputed = out.numbers[index], out.flags[index]
     if agg == "count":  # an empty cell's count is known
         fill, edges = "none", False
-    seen = device.xp.empty((batch.extent.tiles, 3), np.int64)
+    seen = device.xp.empty((batch.shape.tiles, 3), np.int64)
     readings = batch.edges, batch.times, batch.values[index]
     device.over_tiles("aggregate", batch, *readings, Agg[agg.upper()].value, cells, imputed, seen)
-    device.over_tiles("fill_gaps", batch, seen, imputed, Fill[fill.upper()].value, edges, cells, out.notes[index])
+    device.over_tiles(
+        "fill_gaps", batch, seen, imputed, Fill[fill.upper()].value, edges, cells, out.series_stats[index]
+    )
 
 
 def moment_scales(device: Device, batch: Batch, column: Array, scaling: Scaling) -> Array:
     """Per series, the four numbers with which `rescale` and `score_outliers` standardise a column."""
-    moments, scales = device.xp.empty((batch.extent.tiles, 5)), device.xp.empty((batch.extent.series, 4))
+    moments, scales = device.xp.empty((batch.shape.tiles, 5)), device.xp.empty((batch.shape.series, 4))
     device.over_tiles("tile_moments", batch, column, moments)
     device.over_series("merge_moments", batch, moments, scaling.value, scales)
     return scales
@@ -37,21 +41,21 @@ def add_feature(device: Device, batch: Batch, feature: Feature, column: Array, o
                 "rescale", batch, column, moment_scales(device, batch, column, Scaling[name.upper()]), out
             )
         case Feature("robust"):
-            scales = device.xp.empty((batch.extent.series, 4))
+            scales = device.xp.empty((batch.shape.series, 4))
             device.over_series("quartile_scales", batch, column, scales)
             device.over_tiles("rescale", batch, column, scales, out)
         case Feature("ewm", (span,)):
             device.over_series("ewm", batch, column, 1 - 2 / (span + 1), out)
         case Feature(name, (window,)) if name.startswith("rolling_"):
             kind = Rolling[name.removeprefix("rolling_").upper()]
-            squares = device.xp.empty(batch.extent.cells if kind is Rolling.STD else 0)
+            squares = device.xp.empty(batch.shape.cells if kind is Rolling.STD else 0)
             device.over_tiles("rolling", batch, column, kind.value, int(window), squares, out)
         case Feature(name, arguments):
             first, second = (*arguments, 1.0, 1.0)[:2]
             device.over_tiles("pointwise", batch, column, Pointwise[name.upper()].value, first, second, out)
 
 
-def keep_last_rows(device: Device, batch: Batch, grid: Frame, out: Frame) -> None:
+def keep_last_rows(device: Device, batch: Batch, grid: OutputBuffer, out: OutputBuffer) -> None:
     """Copy the rows that each series returns, so that the rest never leave the device."""
-    sizes = len(grid.numbers), len(grid.flags), batch.extent.cells, batch.extent.rows
+    sizes = len(grid.numbers), len(grid.flags), batch.shape.cells, batch.shape.rows
     device.over_tiles("keep_last_rows", batch, grid.numbers, grid.flags, *sizes, out.numbers, out.flags)

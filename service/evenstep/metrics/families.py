@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Literal, NamedTuple
 
-from evenstep.pipeline.config import UNKNOWN_PIPELINE
+from evenstep.plan.config import UNKNOWN_PIPELINE
 
 CLIENT_LEFT = 499
 _CODES = tuple(map(str, (200, 400, 401, 404, 408, 413, 415, 422, 429, CLIENT_LEFT, 500, 503, 504)))

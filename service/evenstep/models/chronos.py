@@ -11,12 +11,12 @@ import torch
 from chronos import BaseChronosPipeline, Chronos2Pipeline, ChronosBoltPipeline
 from transformers.utils.logging import disable_progress_bar
 
+from evenstep.core.arrays import Array, Ints
+from evenstep.core.batch import SERIES, Batch, BatchShape, OutputBuffer
 from evenstep.errors import InvalidInputError, SetupError, quote
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
-from evenstep.models.torch_site import TorchSite
-from evenstep.series.arrays import Array, Ints
-from evenstep.series.batch import SERIES, Batch, Extent, Frame
+from evenstep.models.torch_context import TorchContext
 
 _PATCH = 16
 # Contexts are padded to one of these. Each costs a CUDA graph for every size of batch.
@@ -28,7 +28,7 @@ _CELLS_WORD = SERIES.names.index("cells") if SERIES.names else 0
 
 
 def load_chronos(name: str, precision: str, device: Device) -> Model:
-    site = TorchSite(device)
+    site = TorchContext(device)
     disable_progress_bar()
     try:
         pipeline = BaseChronosPipeline.from_pretrained(
@@ -46,7 +46,7 @@ def load_chronos(name: str, precision: str, device: Device) -> Model:
 
 
 class _Chronos(Model):
-    def __init__(self, pipeline: Any, device: Device, site: TorchSite, tf32: bool) -> None:
+    def __init__(self, pipeline: Any, device: Device, site: TorchContext, tf32: bool) -> None:
         self._network, self._device, self._site, self._tf32 = pipeline.model, device, site, tf32
         self._levels: list[float] = list(pipeline.quantiles)
         self._steps: int = pipeline.model_prediction_length
@@ -72,12 +72,12 @@ class _Chronos(Model):
                 raise InvalidInputError(f"option 'quantiles': this model has no level {level}; it has {known}")
         return torch.tensor([self._levels.index(level) for level in (0.5, *quantiles)], device=self._site.device)
 
-    def scratch_bytes(self, extent: Extent, series: Array, call: Call) -> int:
+    def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         length = self._length_for(series["cells"].max())
-        return 4 * extent.series * (length + call.length * len(self._levels))
+        return 4 * shape.series * (length + call.length * len(self._levels))
 
-    def run(self, batch: Batch, call: Call, grid: Frame, out: Frame) -> None:
-        device, site, count = self._device, self._site, batch.extent.series
+    def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
+        device, site, count = self._device, self._site, batch.shape.series
         groups = self._groups(batch.host_series["cells"])
         length, outputs = groups[0][1], 1 + len(call.quantiles)
         contexts, scales = device.xp.empty((count, length), np.float32), device.xp.empty((count, 2))
@@ -91,7 +91,7 @@ class _Chronos(Model):
                 rows = site.array(forecasts.transpose(1, 2).index_select(2, picks))
                 target = out.numbers[index * outputs : (index + 1) * outputs]
                 device.over_series(
-                    "place_rows", batch, rows, call.length, outputs, True, scales, batch.extent.rows, target
+                    "place_rows", batch, rows, call.length, outputs, True, scales, batch.shape.rows, target
                 )
 
     def _groups(self, cells: Ints) -> list[tuple[int, int]]:
@@ -122,7 +122,7 @@ def _in_chunks(network: Callable[[Any], Any], contexts: Any) -> Any:
 
 
 class _Bolt(_Chronos):
-    def __init__(self, pipeline: Any, device: Device, site: TorchSite, tf32: bool) -> None:
+    def __init__(self, pipeline: Any, device: Device, site: TorchContext, tf32: bool) -> None:
         super().__init__(pipeline, device, site, tf32)
         self._graphs = None
         if device.memory:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from evenstep.kernels.cuda.memory import GpuMemory
-from evenstep.models.torch_site import TorchSite
+from evenstep.models.torch_context import TorchContext
 
 _SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)
 _MOST_CELLS = 1024 * 512
@@ -26,7 +26,7 @@ class _Graph(NamedTuple):
 
 class CudaGraphs:
     def __init__(
-        self, site: TorchSite, memory: GpuMemory, network: Callable[[Any], Any], lengths: list[int], *, tf32: bool
+        self, site: TorchContext, memory: GpuMemory, network: Callable[[Any], Any], lengths: list[int], *, tf32: bool
     ) -> None:
         self._site, self._memory, self._network, self._lengths, self._tf32 = site, memory, network, lengths, tf32
         # Graphs run one at a time, so they share their working memory, their input and their output.

@@ -4,16 +4,17 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import msgspec
 from pydantic import BaseModel, ConfigDict
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch, BatchShape, OutputBuffer
+from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch, Extent, Frame
-from evenstep.series.options import Options
 
 
 class Call(msgspec.Struct, frozen=True, array_like=True):
@@ -30,7 +31,7 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Promise:
+class OutputSchema:
     call: Call
     numbers: list[str]
     flags: list[str]
@@ -57,10 +58,14 @@ class Model(ABC):
     """A loaded model. A series' result may depend on no other series."""
 
     @abstractmethod
-    def run(self, batch: Batch, call: Call, grid: Frame, out: Frame) -> None:
+    def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         """Launch the work on the device's current stream. `out` holds only the promised columns."""
 
-    def scratch_bytes(self, extent: Extent, series: Array, call: Call) -> int:
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        """Whether this error from `run` is its library's way to say so. A MemoryError always is."""
+        return False
+
+    def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         """Device memory that `run` needs beyond its frames, for a batch of these SERIES records."""
         return 0
 
@@ -77,7 +82,7 @@ class ModelSpec(BaseModel, ABC):
     """Added to the error if the trial batch fails."""
 
     @abstractmethod
-    def promise(self, columns: Columns, options: Options) -> Promise: ...
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema: ...
 
     @abstractmethod
     def load(self, device: Device) -> Model: ...
@@ -85,6 +90,10 @@ class ModelSpec(BaseModel, ABC):
     def input_names(self) -> tuple[str, ...]:
         """Columns that every request must be able to supply."""
         return ()
+
+    def files(self) -> list[Path]:
+        """The local files that `load` reads. A change to any of them makes a new version of the pipeline."""
+        return []
 
     def fixed_options(self) -> dict[str, Any]:
         """Request options that follow from the model itself."""

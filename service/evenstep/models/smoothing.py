@@ -2,31 +2,31 @@
 
 import math
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.kernels.constants import CANDIDATE_COUNT, SCRATCH_PER_CELL
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch, Extent, Frame
 
 
 class Smoothing(Model):
     def __init__(self, device: Device) -> None:
         self._device = device
 
-    def _scratch_sizes(self, extent: Extent, longest_season: int) -> tuple[int, int]:
+    def _scratch_sizes(self, shape: BatchShape, longest_season: int) -> tuple[int, int]:
         """A GPU runs every series and candidate at once. A CPU thread runs one, and keeps its own state."""
         if self._device.name == "cpu":
             return 0, 0
-        phases = min(extent.series * longest_season, extent.cells // 2)
-        return 2 * CANDIDATE_COUNT * phases, SCRATCH_PER_CELL * extent.cells
+        phases = min(shape.series * longest_season, shape.cells // 2)
+        return 2 * CANDIDATE_COUNT * phases, SCRATCH_PER_CELL * shape.cells
 
-    def scratch_bytes(self, extent: Extent, series: Array, call: Call) -> int:
-        return 8 * (sum(self._scratch_sizes(extent, int(series["season"].max()))) + 3 * extent.rows)
+    def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
+        return 8 * (sum(self._scratch_sizes(shape, int(series["season"].max()))) + 3 * shape.rows)
 
-    def run(self, batch: Batch, call: Call, grid: Frame, out: Frame) -> None:
+    def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         device, longest_season = self._device, int(batch.host_series["season"].max())
-        scratch = [device.xp.empty(size) for size in self._scratch_sizes(batch.extent, longest_season)]
-        rows, levels = device.xp.empty((batch.extent.rows, 3)), (0.5, *call.quantiles)
+        scratch = [device.xp.empty(size) for size in self._scratch_sizes(batch.shape, longest_season)]
+        rows, levels = device.xp.empty((batch.shape.rows, 3)), (0.5, *call.quantiles)
         for index, zero_filled in zip(call.inputs, call.zero_filled, strict=True):
             column = grid.numbers[index], grid.flags[index], zero_filled
             device.over_series("smooth_and_forecast", batch, *column, call.length, longest_season, *scratch, rows)

@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ValidationInfo
 
+from evenstep.core.options import Options
 from evenstep.kernels.device import Device
-from evenstep.models.model import Call, Columns, Model, ModelSpec, Promise, needing, torch_wants_gpu
+from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema, needing, torch_wants_gpu
 from evenstep.models.user_specs import OnnxSpec, PythonSpec, TorchSpec
-from evenstep.series.options import Options
 
 
 def _named(columns: Columns, *suffixes: str) -> list[str]:
@@ -26,8 +26,8 @@ def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
 class OutliersSpec(ModelSpec):
     defaults: ClassVar = {"threshold": 2.0}
 
-    def promise(self, columns: Columns, options: Options) -> Promise:
-        return Promise(Call(_every_value(columns)), _named(columns, "score"), _named(columns, "anomaly"))
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        return OutputSchema(Call(_every_value(columns)), _named(columns, "score"), _named(columns, "anomaly"))
 
     def load(self, device: Device) -> Model:
         from evenstep.models.outliers import Outliers
@@ -38,8 +38,10 @@ class OutliersSpec(ModelSpec):
 class AnomalySpec(ModelSpec):
     defaults: ClassVar = {"threshold": 1.5}
 
-    def promise(self, columns: Columns, options: Options) -> Promise:
-        return Promise(Call(_every_value(columns)), _named(columns, "score", "expected"), _named(columns, "anomaly"))
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        return OutputSchema(
+            Call(_every_value(columns)), _named(columns, "score", "expected"), _named(columns, "anomaly")
+        )
 
     def load(self, device: Device) -> Model:
         from evenstep.models.anomaly import Anomaly
@@ -50,10 +52,10 @@ class AnomalySpec(ModelSpec):
 class ForecastSpec(ModelSpec):
     defaults: ClassVar = {"horizon": 24, "quantiles": "0.1,0.9", "season": None}
 
-    def promise(self, columns: Columns, options: Options) -> Promise:
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
         quantiles, zero_filled = options.quantiles or (), tuple(fill == "zero" for fill in columns.fills)
         call = Call(_every_value(columns), "future", options.horizon or 0, quantiles, zero_filled)
-        return Promise(call, _named(columns, "forecast", *(f"q{level}" for level in quantiles)), [])
+        return OutputSchema(call, _named(columns, "forecast", *(f"q{level}" for level in quantiles)), [])
 
     def load(self, device: Device) -> Model:
         from evenstep.models.smoothing import Smoothing

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.errors import ModelError
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch, Extent, Frame
 
 if TYPE_CHECKING:
     from evenstep.models.user_specs import UserSpec
@@ -25,15 +25,15 @@ class UserModel(Model):
         # Under "error" the series is refused afterwards, and meanwhile zeros keep the model calm.
         self._missing = {"error": 0.0, "nan": math.nan}[spec.missing] if isinstance(spec.missing, str) else spec.missing
 
-    def scratch_bytes(self, extent: Extent, series: Array, call: Call) -> int:
+    def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         per_series = self._spec.window * len(call.inputs) + call.length * len(self._spec.outputs)
-        return 4 * per_series * extent.series
+        return 4 * per_series * shape.series
 
-    def run(self, batch: Batch, call: Call, grid: Frame, out: Frame) -> None:
+    def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         spec, device, xp = self._spec, self._device, self._device.xp
-        count, inputs, outputs = batch.extent.series, len(call.inputs), len(spec.outputs)
+        count, inputs, outputs = batch.shape.series, len(call.inputs), len(spec.outputs)
         windows = xp.empty((count, spec.window, inputs), np.float32)
-        first_nulls = out.notes[0] if spec.missing == "error" else xp.empty(count, np.int64)
+        first_nulls = out.series_stats[0] if spec.missing == "error" else xp.empty(count, np.int64)
         for position, index in enumerate(call.inputs):
             place = position, inputs, spec.window
             device.over_series("fill_window", batch, grid.numbers[index], *place, self._missing, windows, first_nulls)
@@ -47,4 +47,4 @@ class UserModel(Model):
             )
         rows = xp.array(result, np.float32, order="C").reshape(count, call.length, outputs)
         unscaled = False, xp.empty((0, 2))
-        device.over_series("place_rows", batch, rows, call.length, outputs, *unscaled, batch.extent.rows, out.numbers)
+        device.over_series("place_rows", batch, rows, call.length, outputs, *unscaled, batch.shape.rows, out.numbers)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import onnxruntime
 
+from evenstep.core.arrays import Array
+from evenstep.core.threads import usable_cores
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
 from evenstep.models.user import Predict
-from evenstep.series.arrays import Array
-from evenstep.threads import usable_cores
 
 if TYPE_CHECKING:
     from evenstep.kernels.cuda.memory import GpuMemory

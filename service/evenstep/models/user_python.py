@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from evenstep.core.arrays import Array
 from evenstep.errors import SetupError, quote
 from evenstep.kernels.device import Device
 from evenstep.models.user import Predict
-from evenstep.series.arrays import Array
 
 
 def load_function(entry: str, folder: Path, device: Device) -> Predict:

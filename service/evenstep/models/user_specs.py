@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
+from evenstep.core.names import Names
+from evenstep.core.options import MAX_HORIZON, Options
 from evenstep.errors import SetupError, quote
 from evenstep.kernels.device import Device
-from evenstep.models.model import Call, Columns, Model, ModelSpec, Promise, needing, torch_wants_gpu
-from evenstep.series.names import Names
-from evenstep.series.options import MAX_HORIZON, Options
+from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema, needing, torch_wants_gpu
 
 if TYPE_CHECKING:
     from evenstep.models.user import Predict
@@ -65,12 +65,12 @@ class UserSpec(ModelSpec):
     def wants_gpu(self, *, insisted: bool) -> bool:
         return self.device is None
 
-    def promise(self, columns: Columns, options: Options) -> Promise:
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
         known = Names(columns.names)
         inputs = tuple(columns.names.index(known.find(name, "model.inputs")) for name in self.inputs)
         length = self.horizon or (self.window if self.returns == "window" else 1)
         call = Call(inputs, "future" if self.returns == "future" else "last", length)
-        return Promise(call, list(self.outputs), [], self.window * len(inputs), self.missing == "error")
+        return OutputSchema(call, list(self.outputs), [], self.window * len(inputs), self.missing == "error")
 
     def load(self, device: Device) -> Model:
         from evenstep.models.user import UserModel

@@ -5,15 +5,15 @@ from pathlib import Path
 import torch
 from torch.export.passes import move_to_device_pass
 
+from evenstep.core.arrays import Array
 from evenstep.errors import ModelError
 from evenstep.kernels.device import Device
-from evenstep.models.torch_site import TorchSite
+from evenstep.models.torch_context import TorchContext
 from evenstep.models.user import Predict
-from evenstep.series.arrays import Array
 
 
 def load_archive(path: Path, device: Device) -> Predict:
-    site = TorchSite(device)
+    site = TorchContext(device)
     with site.running():
         # `.to` would miss the devices that are written into the graph.
         network = move_to_device_pass(torch.export.load(path), site.device).module()

@@ -9,9 +9,9 @@ import socket
 import sys
 from dataclasses import replace
 
-from evenstep.worker.channel import Channel
-from evenstep.worker.child import Launch
-from evenstep.worker.messages import Message, Ready, StartFailed
+from evenstep.ipc.channel import Channel
+from evenstep.ipc.child import ChildSpec
+from evenstep.ipc.messages import Message, Ready, StartFailed
 
 # By default each buffer of a large request is mapped afresh, and faulted in a page at a time.
 _MALLOC = {"hugetlb": 1, "mmap_threshold": 2**24, "trim_threshold": 2**25}
@@ -28,11 +28,11 @@ class Child:
         self.control = Channel(descriptor, self._receive, self._settled.set)
 
     @classmethod
-    async def start(cls, module: str, launch: Launch) -> "Child":
+    async def start(cls, module: str, launch: ChildSpec) -> "Child":
         ours, theirs = socket.socketpair()
         with theirs:
             launch = replace(launch, control_descriptor=theirs.fileno())
-            descriptors = launch.control_descriptor, launch.board_descriptor, launch.listener_descriptor
+            descriptors = launch.control_descriptor, launch.metrics_descriptor, launch.listener_descriptor
             # In a session of its own, Ctrl-C reaches the supervisor alone, which then drains in order.
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", module),

@@ -4,7 +4,7 @@ import ipaddress
 import socket
 
 from evenstep.errors import SetupError
-from evenstep.settings import Settings
+from evenstep.plan.settings import Settings
 
 _BACKLOG = 4096
 

@@ -9,13 +9,13 @@ import socket
 from time import monotonic
 
 from evenstep.errors import SetupError
-from evenstep.metrics.board import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW, Board
-from evenstep.pipeline.config import Config
-from evenstep.settings import Settings
+from evenstep.ipc.child import ChildSpec
+from evenstep.ipc.messages import Drain, Link
+from evenstep.metrics.shared import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW, SharedMetrics
+from evenstep.plan.config import Config
+from evenstep.plan.settings import Settings
 from evenstep.supervisor.children import Child
 from evenstep.supervisor.listeners import is_loopback, open_listeners, url_of
-from evenstep.worker.child import Launch
-from evenstep.worker.messages import Drain, Link
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Supervisor:
         # These outlive the front ends, so connections wait for a replacement rather than being reset.
         self._listeners = dict(enumerate(open_listeners(settings), FIRST_FRONT_END_ROW))
         self._url = url_of(self._listeners[FIRST_FRONT_END_ROW])
-        self._board = Board(list(config.pipelines), settings.front_ends, SUPERVISOR_ROW)
+        self._metrics = SharedMetrics(list(config.pipelines), settings.front_ends, SUPERVISOR_ROW)
         self._children: dict[int, Child] = {}
         self._linkable: dict[int, Child] = {}
         self._stopping = asyncio.Event()
@@ -87,7 +87,7 @@ class Supervisor:
             began_s, status = monotonic(), await child.ended()
             self._linkable.pop(row, None)
             for gauge in _LEFT_BY_THE_DEAD:
-                self._board.set(gauge, 0, row)
+                self._metrics.set(gauge, 0, row)
             if self._stopping.is_set():
                 break
 
@@ -99,14 +99,14 @@ class Supervisor:
             stable = monotonic() - began_s > _STABLE_AFTER_S
             delay_s = _FIRST_DELAY_S if stable else min(max(2 * delay_s, _FIRST_DELAY_S), _LONGEST_DELAY_S)
             log.error("replacing a child", extra={"child": name, "status": status, "delay_s": delay_s})
-            self._board.add((f"{name}_restarts_total",))
+            self._metrics.add((f"{name}_restarts_total",))
             await asyncio.sleep(delay_s)
         await asyncio.Future()
 
-    def _launch(self, row: int) -> tuple[str, Launch]:
+    def _launch(self, row: int) -> tuple[str, ChildSpec]:
         listener = None if row == WORKER_ROW else self._listeners[row].fileno()
-        launch = Launch(self._settings, self._config, row, -1, self._board.memory.descriptor, listener)
-        return "evenstep.worker" if row == WORKER_ROW else "evenstep.api", launch
+        launch = ChildSpec(self._settings, self._config, row, -1, self._metrics.memory.descriptor, listener)
+        return "evenstep.worker" if row == WORKER_ROW else "evenstep.frontend", launch
 
     def _link(self, row: int, child: Child) -> None:
         self._linkable[row] = child
@@ -127,7 +127,7 @@ class Supervisor:
         timeout_s = self._settings.batch_timeout_ms / 1e3
         while True:
             await asyncio.sleep(min(timeout_s / 10, 1.0))
-            since_s = self._board.of_worker("running_since")
+            since_s = self._metrics.of_worker("running_since")
             if since_s and monotonic() - since_s > timeout_s and (worker := self._linkable.pop(WORKER_ROW, None)):
                 log.error("a batch has hung; ending the worker", extra={"timeout_ms": self._settings.batch_timeout_ms})
                 worker.kill()

@@ -9,20 +9,20 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
 from evenstep.errors import EvenstepError
-from evenstep.pipeline.engine import Engine
-from evenstep.pipeline.warm_up import warm_up
-from evenstep.settings import Settings
-from evenstep.worker.backlog import Backlog
-from evenstep.worker.channel import Channel
-from evenstep.worker.child import Launch, begin_child, settle
+from evenstep.ipc.channel import Channel
+from evenstep.ipc.child import ChildSpec, start_child, tune_interpreter
+from evenstep.ipc.messages import Message, Ready, StartFailed
+from evenstep.ipc.wire import encode_frame
+from evenstep.plan.settings import Settings
+from evenstep.runtime.engine import Engine
+from evenstep.runtime.warm_up import warm_up
+from evenstep.worker.connection import FrontEndConnection
 from evenstep.worker.executor import Executor
-from evenstep.worker.intake import Intake
-from evenstep.worker.messages import Message, Ready, StartFailed
 from evenstep.worker.recorder import Recorder
-from evenstep.worker.wire import encode_frame
+from evenstep.worker.scheduler import Scheduler
 
 if TYPE_CHECKING:
-    from evenstep.worker.gpu_parquet import GpuParquet
+    from evenstep.worker.cudf_parquet import GpuParquet
 
 log = logging.getLogger("evenstep.worker")
 
@@ -36,11 +36,11 @@ def _die(error: BaseException | None) -> NoReturn:
     os._exit(os.EX_SOFTWARE)
 
 
-def _keep_house(engine: Engine, backlog: Backlog, recorder: Recorder) -> NoReturn:
+def _keep_house(engine: Engine, scheduler: Scheduler, recorder: Recorder) -> NoReturn:
     while True:
         for _ in range(round(_UTILIZATION_INTERVAL_S / _STAND_IN_INTERVAL_S)):
             time.sleep(_STAND_IN_INTERVAL_S)
-            backlog.stand_in()
+            scheduler.stand_in()
         if engine.gpu:
             recorder.sample_utilization()
 
@@ -49,7 +49,7 @@ def _open_cudf(engine: Engine, settings: Settings) -> "GpuParquet | None":
     if engine.gpu is None or settings.gpu_parquet_rows == 0 or find_spec("pylibcudf") is None:
         return None
     try:
-        from evenstep.worker.gpu_parquet import GpuParquet
+        from evenstep.worker.cudf_parquet import GpuParquet
 
         return GpuParquet(engine.gpu, settings.max_body_bytes)
     except (ImportError, RuntimeError) as error:
@@ -57,26 +57,26 @@ def _open_cudf(engine: Engine, settings: Settings) -> "GpuParquet | None":
         return None
 
 
-def _serve(launch: Launch, engine: Engine, parquet: "GpuParquet | None") -> NoReturn:
-    board = launch.board()
-    backlog, recorder = Backlog(launch.settings.policy, board), Recorder(board, engine)
+def _serve(launch: ChildSpec, engine: Engine, parquet: "GpuParquet | None") -> NoReturn:
+    metrics = launch.metrics()
+    scheduler, recorder = Scheduler(launch.settings.policy, metrics), Recorder(metrics, engine)
     on_gpu = tuple(name for name in launch.config.pipelines if parquet and "cuda" in engine.devices_for(name))
     ready = Ready(os.getpid(), "cuda" if engine.gpu else "cpu", on_gpu)
 
     def link(messages: list[Message]) -> None:
         for _ in messages:
-            Intake(control.descriptors.popleft(), engine, parquet, backlog, ready)
+            FrontEndConnection(control.descriptors.popleft(), engine, parquet, scheduler, ready)
 
-    settle()
-    control = Channel(launch.control_descriptor, link, lambda: os._exit(0), backlog.poller)
+    tune_interpreter()
+    control = Channel(launch.control_descriptor, link, lambda: os._exit(0), scheduler.poller)
     control.send([ready])
     threading.excepthook = lambda failure: _die(failure.exc_value)
-    threading.Thread(target=_keep_house, args=(engine, backlog, recorder), daemon=True).start()
-    Executor(engine, backlog, recorder).run_forever()
+    threading.Thread(target=_keep_house, args=(engine, scheduler, recorder), daemon=True).start()
+    Executor(engine, scheduler, recorder).run_forever()
 
 
 def main() -> NoReturn:
-    launch = begin_child("worker")
+    launch = start_child("worker")
     settings = launch.settings
     try:
         engine = Engine(launch.config, settings.device, settings.vram_limit, owns_process=True)

@@ -10,26 +10,26 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import NoReturn, cast
 
-from evenstep.batching.batcher import Cut
+from evenstep.batching.batcher import ScheduledBatch
 from evenstep.errors import EvenstepError, ModelError
-from evenstep.pipeline.engine import Engine
-from evenstep.pipeline.recipe import Recipe
-from evenstep.pipeline.work import Report, Run, Work
-from evenstep.worker.backlog import Backlog, Chore, Item, Request
-from evenstep.worker.channel import Channel
+from evenstep.ipc.channel import Channel
+from evenstep.ipc.messages import Done, Failed, Message
+from evenstep.plan.recipe import Recipe
+from evenstep.runtime.batch_slice import BatchReport, BatchSlice, Run
+from evenstep.runtime.engine import Engine
 from evenstep.worker.memory_budget import MemoryBudget
-from evenstep.worker.messages import Done, Failed, Message
 from evenstep.worker.recorder import Recorder
+from evenstep.worker.scheduler import DecodeTask, Item, Request, Scheduler
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
 class _Attempt:
-    works: list[Work]
+    works: list[BatchSlice]
     trigger: str
     device: str = ""
-    cut: Cut[Item] | None = None
+    cut: ScheduledBatch[Item] | None = None
     """None for a part of one."""
     last_chance: bool = False
     started_s: float = 0.0
@@ -41,8 +41,8 @@ class _Attempt:
 
 
 class Executor:
-    def __init__(self, engine: Engine, backlog: Backlog, recorder: Recorder) -> None:
-        self._engine, self._backlog, self._recorder = engine, backlog, recorder
+    def __init__(self, engine: Engine, scheduler: Scheduler, recorder: Recorder) -> None:
+        self._engine, self._scheduler, self._recorder = engine, scheduler, recorder
         self._budget = MemoryBudget()
         self._running: list[_Attempt] = []
         self._retries: deque[_Attempt] = deque()
@@ -64,13 +64,13 @@ class Executor:
         if self._retries:  # these wait for a quiet device, so that nothing else holds its memory
             return None if self._running else self._retries.popleft()
         run = self._running[0].run if self._running else None
-        cut = self._backlog.take(unless=run.done if run else None)
-        if cut and isinstance(cut.items[0], Chore):
+        cut = self._scheduler.take(unless=run.done if run else None)
+        if cut and isinstance(cut.items[0], DecodeTask):
             self._do(cut.items[0])
             return None
-        return _Attempt(cast(list[Work], cut.items), cut.trigger, cut=cut) if cut else None
+        return _Attempt(cast(list[BatchSlice], cut.items), cut.trigger, cut=cut) if cut else None
 
-    def _do(self, chore: Chore) -> None:
+    def _do(self, chore: DecodeTask) -> None:
         for running in list(self._running):
             self._finish(running)
         self._recorder.running([monotonic()], chore.number)
@@ -109,7 +109,7 @@ class Executor:
         self._running.remove(attempt)
         self._publish()
         if attempt.cut:
-            self._backlog.batch_took(attempt.cut, sum(report.stage_seconds.values()))
+            self._scheduler.batch_took(attempt.cut, sum(report.stage_seconds.values()))
         self._recorder.batch(attempt.recipe, attempt.trigger, report)
         self._answer(attempt.works, report)
 
@@ -117,14 +117,14 @@ class Executor:
         requests = {work.owner.number for attempt in self._running for work in attempt.works[:2]}
         self._recorder.running([each.started_s for each in self._running], requests.pop() if len(requests) == 1 else 0)
 
-    def _answer(self, works: list[Work], report: Report) -> None:
+    def _answer(self, works: list[BatchSlice], report: BatchReport) -> None:
         now = monotonic()
         replies: dict[Channel, list[Message]] = defaultdict(list)
         for work in works:
             request: Request = work.owner
             request.works_left -= 1
-            if report.extent.series > request.batch_size:
-                request.batch_size, request.device = report.extent.series, report.device
+            if report.shape.series > request.batch_size:
+                request.batch_size, request.device = report.shape.series, report.device
             if request.works_left == 0 and request.claim():
                 times = request.started_s - request.submit.sent_s, now - request.started_s
                 done = Done(request.number, request.reply, *times, request.batch_size, request.device)
@@ -163,7 +163,7 @@ class Executor:
     def _halve(self, attempt: _Attempt, reason: str) -> bool:
         works = attempt.works
         if len(works) == 1:
-            if works[0].extent.series == 1:
+            if works[0].shape.series == 1:
                 return False
             works[0].owner.works_left += 1
             works = works[0].halves()
@@ -184,7 +184,7 @@ class Executor:
                 extra={"pipeline": request.recipe.pipeline, "request_id": request.submit.request_id.decode()},
             )
             error = ModelError(f"the model failed: {type(error).__name__}: {ascii(str(error)[:200])[1:-1]}")
-        self._backlog.cancel(request.ticket)
+        self._scheduler.cancel(request.entry)
         if request.claim():
             request.channel.send([Failed(request.number, error.status, str(error))])
 

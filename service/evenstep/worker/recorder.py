@@ -6,63 +6,63 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
-from evenstep.metrics.board import Board
-from evenstep.pipeline.engine import Engine
-from evenstep.pipeline.recipe import Recipe
-from evenstep.pipeline.work import Report
+from evenstep.metrics.shared import SharedMetrics
+from evenstep.plan.recipe import Recipe
+from evenstep.runtime.batch_slice import BatchReport
+from evenstep.runtime.engine import Engine
 
 
 class Recorder:
-    def __init__(self, board: Board, engine: Engine) -> None:
-        self._board, self._gpu = board, engine.gpu
+    def __init__(self, metrics: SharedMetrics, engine: Engine) -> None:
+        self._metrics, self._gpu = metrics, engine.gpu
         self._busy_since = 0.0
         self._nvml: Any = None
-        self._earlier_high_water = board.of_worker("gpu_memory_high_water_bytes")
-        board.set("running_alone", 0)
+        self._earlier_high_water = metrics.of_worker("gpu_memory_high_water_bytes")
+        metrics.set("running_alone", 0)
         if self._gpu:
-            board.set("gpu_memory_limit_bytes", self._gpu.memory.limit)
+            metrics.set("gpu_memory_limit_bytes", self._gpu.memory.limit)
             self.memory()
             self.sample_utilization()
-            board.set("has_gpu", 1)
+            metrics.set("has_gpu", 1)
 
     def running(self, since_s: Sequence[float], alone: int) -> None:
         """Publish what is running, so that a hang can be noticed and a crash laid at the right request's door."""
         now = monotonic()
         if self._busy_since:
-            self._board.add(("worker_busy_seconds_total",), now - self._busy_since)
+            self._metrics.add(("worker_busy_seconds_total",), now - self._busy_since)
         self._busy_since = now if since_s else 0.0
-        self._board.set("running_since", min(since_s, default=0.0))
-        self._board.set("running_alone", alone)
+        self._metrics.set("running_since", min(since_s, default=0.0))
+        self._metrics.set("running_alone", alone)
 
     def waited(self, recipe: Recipe, seconds: float, requests: int) -> None:
-        self._board.observe(("queue_wait_seconds", recipe.pipeline), seconds, requests)
+        self._metrics.observe(("queue_wait_seconds", recipe.pipeline), seconds, requests)
 
     def split(self, reason: str) -> None:
-        self._board.add(("batch_splits_total", reason))
+        self._metrics.add(("batch_splits_total", reason))
 
-    def batch(self, recipe: Recipe, trigger: str, report: Report) -> None:
-        board, pipeline = self._board, recipe.pipeline
-        board.add(("batches_total", pipeline, report.device, trigger))
-        board.observe(("batch_size", pipeline), report.extent.series)
-        board.add(("cells_total", "true"), report.empty_cells)
-        board.add(("cells_total", "false"), report.extent.cells * len(recipe.values) - report.empty_cells)
+    def batch(self, recipe: Recipe, trigger: str, report: BatchReport) -> None:
+        metrics, pipeline = self._metrics, recipe.pipeline
+        metrics.add(("batches_total", pipeline, report.device, trigger))
+        metrics.observe(("batch_size", pipeline), report.shape.series)
+        metrics.add(("cells_total", "true"), report.empty_cells)
+        metrics.add(("cells_total", "false"), report.shape.cells * len(recipe.values) - report.empty_cells)
         self.stages(pipeline, report)
         if report.device == "cuda":
-            board.observe(("batch_gpu_memory_bytes", pipeline), report.peak_gpu_bytes)
+            metrics.observe(("batch_gpu_memory_bytes", pipeline), report.peak_gpu_bytes)
 
-    def stages(self, pipeline: str, report: Report) -> None:
+    def stages(self, pipeline: str, report: BatchReport) -> None:
         for stage, seconds in report.stage_seconds.items():
-            self._board.observe(("stage_seconds", pipeline, report.device, stage), seconds)
+            self._metrics.observe(("stage_seconds", pipeline, report.device, stage), seconds)
         for direction, size in report.transfer_bytes.items():
-            self._board.add(("transfers_total", direction))
-            self._board.add(("transfer_bytes_total", direction), size)
+            self._metrics.add(("transfers_total", direction))
+            self._metrics.add(("transfer_bytes_total", direction), size)
         if report.device == "cuda":
             self.memory()
 
     def memory(self) -> None:
         if self._gpu:
-            self._board.set("gpu_memory_used_bytes", self._gpu.memory.held)
-            self._board.set("gpu_memory_high_water_bytes", max(self._earlier_high_water, self._gpu.memory.high_water))
+            self._metrics.set("gpu_memory_used_bytes", self._gpu.memory.held)
+            self._metrics.set("gpu_memory_high_water_bytes", max(self._earlier_high_water, self._gpu.memory.high_water))
 
     def sample_utilization(self) -> None:
         assert self._gpu is not None
@@ -76,4 +76,4 @@ class Recorder:
                     # NVML numbers devices its own way, and ignores CUDA_VISIBLE_DEVICES.
                     self._nvml = pynvml.nvmlDeviceGetHandleByPciBusId(self._gpu.pci_bus_id)
                 ratio = pynvml.nvmlDeviceGetUtilizationRates(self._nvml).gpu / 100
-        self._board.set("gpu_utilization_ratio", ratio)
+        self._metrics.set("gpu_utilization_ratio", ratio)

@@ -5,6 +5,8 @@ Window sums are built by doubling and never by subtraction, so a spike leaves no
 
 import numpy as np
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE
 from evenstep.kernels.constants import (
     ERROR_GAIN,
     HISTORY,
@@ -19,8 +21,6 @@ from evenstep.kernels.constants import (
     WINDOW,
 )
 from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate
-from evenstep.series.arrays import Array
-from evenstep.series.batch import TILE
 
 # What `match_windows` finds for each cell. CHANGE predicts the step to the next cell.
 _DISTANCE, _LOW, _HIGH, _CHANGE = range(4)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE
 from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, inlined, kernel, locate, unsigned
 from evenstep.kernels.cpu.quantile import quantile
 from evenstep.kernels.device import Agg, Fill
-from evenstep.series.arrays import Array
-from evenstep.series.batch import TILE
 
 # What `aggregate` records of each tile, for `fill_gaps` to look across tiles. A cell is -1 if there is none.
 _FIRST_SEEN, _LAST_SEEN, _EMPTY_COUNT = range(3)
@@ -82,7 +82,7 @@ def _cell_of(time: int, origin: int, step: int) -> int:
 
 
 @compiled
-def _place_lone_readings(times: Array, values: Array, origin: int, step: int, cells: Array, imputed: Array) -> int:
+def _place_single_readings(times: Array, values: Array, origin: int, step: int, cells: Array, imputed: Array) -> int:
     """The common case in a loop of its own. Stops at the first reading that may share its cell; gives its index."""
     cell = _cell_of(times[0], origin, step)
     for at in range(len(times) - 1):
@@ -123,7 +123,7 @@ def aggregate(
         # Walk the readings and not the cells: gaps fall at random, and each would be a mispredicted branch.
         while at < end:
             if step and passes_through:
-                at += _place_lone_readings(times[at:end], values[at:end], origin, step, cells, imputed)
+                at += _place_single_readings(times[at:end], values[at:end], origin, step, cells, imputed)
             if step:
                 cell = _cell_of(times[at], origin, step)
             else:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numba
 import numpy as np
 
-from evenstep.series.arrays import Array
-from evenstep.series.batch import TILE, Batch
-from evenstep.threads import parallel_map, usable_cores
+from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE, Batch
+from evenstep.core.threads import parallel_map, usable_cores
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,13 +95,13 @@ class CpuDevice:
 
 
 def _run(kernel: Kernel, batch: Batch, arguments: tuple[Array, ...], *, by_series: bool) -> None:
-    extent = batch.extent
-    shares = max(extent.cells, extent.readings) * kernel.ns_per_cell / _SMALLEST_SHARE_NS
+    shape = batch.shape
+    shares = max(shape.cells, shape.readings) * kernel.ns_per_cell / _SMALLEST_SHARE_NS
     if shares < 2:
-        kernel.run(0, extent.series if by_series else extent.tiles, batch.series, *arguments)
+        kernel.run(0, shape.series if by_series else shape.tiles, batch.series, *arguments)
         return
     threads = min(usable_cores(), int(shares))
-    cuts = np.arange(threads + 1) * extent.tiles // threads
+    cuts = np.arange(threads + 1) * shape.tiles // threads
     if by_series:  # cut by tiles all the same: threads need equal work, not equal numbers of series
         cuts = batch.series["tile_at"].searchsorted(cuts)
     parallel_map(lambda share: kernel.run(*share, batch.series, *arguments), list(pairwise(np.unique(cuts).tolist())))

@@ -6,8 +6,8 @@ shrinks it to values that occur, so ordinary data needs about log2(n) passes.
 
 import numpy as np
 
+from evenstep.core.arrays import Array
 from evenstep.kernels.cpu.launch import compiled, inlined
-from evenstep.series.arrays import Array
 
 _HIGHEST = np.iinfo(np.int64).max
 _LOWEST = np.iinfo(np.int64).min

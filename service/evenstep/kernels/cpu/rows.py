@@ -1,7 +1,7 @@
 """Moving rows between frames."""
 
+from evenstep.core.arrays import Array
 from evenstep.kernels.cpu.launch import kernel, locate
-from evenstep.series.arrays import Array
 
 
 @kernel(ns_per_cell=1)

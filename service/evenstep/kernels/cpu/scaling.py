@@ -7,11 +7,11 @@ Halving first keeps the span itself finite.
 
 import numpy as np
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE
 from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, reordered
 from evenstep.kernels.cpu.quantile import extremes, quantile
 from evenstep.kernels.device import Scaling
-from evenstep.series.arrays import Array
-from evenstep.series.batch import TILE
 
 _COUNT, _LOW, _HIGH, _MEAN, _SQUARES = range(5)
 

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from evenstep.core.arrays import Array
 from evenstep.kernels.constants import CANDIDATES, FEWEST_READINGS, FIT_CELLS, FIT_SEASONS, MOST_ORIGINS, TIE
 from evenstep.kernels.cpu.launch import cells_of, compiled, kernel
 from evenstep.kernels.cpu.quantile import extremes
-from evenstep.series.arrays import Array
 
 _PHI, _RHO, _CARRY = 2, 4, 5
 _LEVEL, _TREND, _RESIDUAL, _SEASONAL, _ECHO = range(5)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from evenstep.core.arrays import Array
 from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, unsigned
 from evenstep.kernels.device import Pointwise, Rolling
-from evenstep.series.arrays import Array
 
 
 @kernel(ns_per_cell=1.5)

@@ -5,10 +5,10 @@ from types import ModuleType
 
 import cupy
 
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch
 from evenstep.kernels.cuda.memory import GpuMemory
 from evenstep.kernels.cuda.source import OPTIONS, source
-from evenstep.series.arrays import Array
-from evenstep.series.batch import Batch
 
 
 @cache
@@ -32,8 +32,8 @@ class CudaDevice:
 
     def over_tiles(self, kernel: str, batch: Batch, *arguments: Array) -> None:
         function, block = _kernel(kernel)
-        function((batch.extent.tiles,), block, (batch.series, batch.extent.series, *arguments))
+        function((batch.shape.tiles,), block, (batch.series, batch.shape.series, *arguments))
 
     def over_series(self, kernel: str, batch: Batch, *arguments: Array) -> None:
         function, block = _kernel(kernel)
-        function((batch.extent.series,), block, (batch.series, batch.extent.series, *arguments))
+        function((batch.shape.series,), block, (batch.series, batch.shape.series, *arguments))

@@ -4,9 +4,9 @@ from importlib.resources import files
 
 import numpy as np
 
+from evenstep.core.batch import SERIES, TILE
 from evenstep.kernels import constants
 from evenstep.kernels.device import CODES
-from evenstep.series.batch import SERIES, TILE
 
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")

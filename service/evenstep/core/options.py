@@ -1,0 +1,150 @@
+"""What a request, or a configured pipeline, can ask for. Query strings, TOML and Python all pass through here."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+
+from evenstep.core.features import Feature, parse_feature
+from evenstep.core.steps import Step, parse_step
+from evenstep.core.zones import zone_name
+from evenstep.errors import InvalidInputError, quote, suggestion
+
+Agg = Literal["mean", "sum", "min", "max", "first", "last", "median", "count", "increase"]
+Fill = Literal["linear", "ffill", "zero", "none"]
+TimeFormat = Literal["iso", "epoch_s", "epoch_ms"]
+Value = TypeVar("Value")
+
+MAX_HORIZON = 10_000
+MAX_QUANTILES = 99
+MAX_FEATURES = 64
+_TEXT = WithJsonSchema({"type": "string"})
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{quote(value)} is not text")
+    return value
+
+
+def _items(value: object) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _by_column(parse: Callable[[object], Value]) -> PlainValidator:
+    def validate(value: object) -> Value | dict[str, Value]:
+        if isinstance(value, Mapping):
+            return {_text(column): parse(setting) for column, setting in value.items()}
+        return parse(value)
+
+    return PlainValidator(validate)
+
+
+def _choice(literal: object) -> tuple[PlainValidator, WithJsonSchema]:
+    def parse(value: object) -> str:
+        if _text(value) not in get_args(literal):
+            raise ValueError(f"{quote(value)} is unknown; {suggestion(str(value), get_args(literal))}")
+        return str(value)
+
+    return _by_column(parse), WithJsonSchema({"type": "string", "enum": list(get_args(literal))})
+
+
+def _features(value: object) -> tuple[Feature, ...]:
+    features = tuple(dict.fromkeys(parse_feature(_text(item)) for item in _items(value)))
+    if len(features) > MAX_FEATURES:
+        raise ValueError(f"a column takes at most {MAX_FEATURES} features")
+    return features
+
+
+def _time_text(value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _quantiles(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if len(levels) > MAX_QUANTILES or not all(0 < level < 1 for level in levels):
+        raise ValueError(f"give at most {MAX_QUANTILES} levels, each between 0 and 1")
+    return tuple(dict.fromkeys(levels))
+
+
+_Step = Annotated[Step | None, PlainValidator(lambda v: None if v == "auto" else parse_step(_text(v))), _TEXT]
+_Time = Annotated[str | None, BeforeValidator(_time_text), _TEXT]
+_Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
+_Features = Annotated[tuple[Feature, ...] | dict[str, tuple[Feature, ...]], _by_column(_features), _TEXT]
+_Quantiles = Annotated[tuple[float, ...], BeforeValidator(_items), AfterValidator(_quantiles)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    step: _Step = Field(None, description="Cell size, such as 30s, 5min, 1d or 1mo. `auto` is each series' cadence.")
+    snap: Literal["floor", "nearest"] = Field("floor", description="Which grid time a reading goes to.")
+    tz: Annotated[str, AfterValidator(zone_name)] = Field(
+        "UTC", description="Zone of calendar steps, and of times without an offset."
+    )
+    start: _Time = Field(None, description="Start of one grid for every id.")
+    end: _Time = Field(None, description="Exclusive end of one grid for every id.")
+    agg: Annotated[Agg | dict[str, Agg], *_choice(Agg)] = Field("mean", description="How a cell's readings combine.")
+    fill: Annotated[Fill | dict[str, Fill], *_choice(Fill)] = Field("linear", description="How gaps are filled.")
+    edges: Literal["none", "nearest"] = Field("none", description="How leading and trailing nulls are filled.")
+    max_gap: int | None = Field(None, ge=0, lt=2**62, description="A longer run of empty cells stays null.")
+    features: _Features = Field((), description="Comma-separated, such as zscore,lag:1,rolling_mean:12.")
+
+    columns: Annotated[_Names | None, _TEXT] = Field(None, description="Return only these columns.")
+    tail: int | None = Field(None, ge=1, lt=2**62, description="Return the last rows of each series.")
+    since: _Time = Field(None, description="Return rows from this time on.")
+    only: Literal["anomalies"] | None = Field(None, description="Return only flagged rows.")
+    time_format: TimeFormat = Field("iso", description="How JSON and CSV replies write times.")
+
+    id_column: Annotated[_Names | None, _TEXT] = Field(None, description="Id columns; empty for one series.")
+    time_column: Annotated[_Names | None, _TEXT] = Field(None, description="Time column, or a date and a clock column.")
+    value_columns: Annotated[_Names | None, _TEXT] = Field(None, description="The columns to put on the grid.")
+    time_unit: Literal["s", "ms", "us", "ns"] | None = Field(None, description="Unit of epoch numbers.")
+    dayfirst: bool | None = Field(None, description="Whether 01/02/2025 is in February.")
+    decimal: Literal["point", "comma"] | None = Field(None, description="Decimal mark of numbers written as text.")
+
+    on_error: Literal["fail", "skip"] = Field("fail", description="`skip` answers for the good series.")
+    timeout_ms: int | None = Field(None, ge=1, lt=2**31, description="Deadline, at most the server's.")
+    priority: Literal["normal", "low"] = Field("normal", description="`low` waits behind normal work.")
+
+    threshold: float | None = Field(None, ge=0, allow_inf_nan=False, description="Scores above this are flagged.")
+    horizon: int | None = Field(None, ge=1, le=MAX_HORIZON, description="Future cells to forecast.")
+    quantiles: Annotated[_Quantiles | None, _TEXT] = Field(None, description="Comma-separated levels of the bands.")
+    season: int | None = Field(None, ge=1, le=100_000, description="Cells in a season; 1 for none.")
+
+
+MODEL_OPTIONS = frozenset({"threshold", "horizon", "quantiles", "season"})
+
+
+def explain(error: ValidationError, known_keys: Iterable[str]) -> tuple[str, str]:
+    """The key of the first thing wrong, and what is wrong with it."""
+    first = min(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
+    key = ".".join(part for part in first["loc"] if isinstance(part, str))
+    if first["type"] == "extra_forbidden":
+        return key, f"unknown name; {suggestion(str(first['loc'][-1]), known_keys)}"
+    if first["type"] == "value_error":
+        return key, str(first["ctx"]["error"])
+    if first["type"] == "missing":
+        return key, "required"
+    return key, f"{first['msg'].replace('Input should', 'should')} (got {quote(first['input'])})"
+
+
+def parse_options(values: Mapping[str, object]) -> Options:
+    try:
+        return Options.model_validate(values)
+    except ValidationError as error:
+        key, cause = explain(error, Options.model_fields)
+        raise InvalidInputError(f"option {quote(key)}: {cause}") from None

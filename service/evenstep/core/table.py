@@ -1,0 +1,45 @@
+"""A result with its names and times, ready to be written in any format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenstep.core.arrays import Ints, Mask, offsets_of
+from evenstep.errors import EvenstepError
+
+
+@dataclass(slots=True)
+class Table:
+    """Whole series. Series `i` owns rows `offsets[i]:offsets[i + 1]`; NaN is null."""
+
+    ids: list[str]
+    steps: list[str]
+    offsets: Ints
+    times: Ints
+    columns: dict[str, NDArray[Any]]
+
+    def where(self, rows: Mask) -> "Table":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        offsets = np.flatnonzero(rows).searchsorted(self.offsets).astype(np.int64)
+        return Table(self.ids, self.steps, offsets, self.times[rows], columns)
+
+    def only(self, series: Mask) -> "Table":
+        counts, kept = np.diff(self.offsets), np.flatnonzero(series)
+        table = self.where(np.repeat(series, counts))
+        ids, steps = [self.ids[i] for i in kept], [self.steps[i] for i in kept]
+        return Table(ids, steps, offsets_of(counts[kept]), table.times, table.columns)
+
+
+@dataclass(slots=True)
+class Result:
+    """One long table in pieces, each built on demand so that a large reply is never whole in memory twice."""
+
+    dtypes: dict[str, type]
+    rows: int
+    """At most this many."""
+    pieces: list[Callable[[], Table]]
+    errors: dict[str, EvenstepError] | None
+    """Skipped series' errors by id. None unless the request asked to skip."""

@@ -1,0 +1,52 @@
+"""Whether a table is plain enough to be read on the GPU, judged without its values.
+
+The GPU reads only what can go wrong in no interesting way. Anything else takes the host's path, which alone words
+errors, so both paths give the same answer.
+"""
+
+import pyarrow as pa
+
+from evenstep.core.options import Options
+from evenstep.errors import EvenstepError
+from evenstep.formats.columns import is_text
+from evenstep.formats.roles import Roles, find_roles
+
+
+def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] | None = None) -> Roles | None:
+    """`texts` has each text column's distinct values, if those are known."""
+    columns = {field.name: pa.nulls(0, field.type) for field in schema} | (texts or {})
+    try:
+        roles = find_roles(columns, options, from_text=False)
+    except EvenstepError:
+        return None
+    kinds = {
+        field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in schema
+    }
+    unseen = [name for name, kind in kinds.items() if is_text(kind) and name not in (*roles.ids, *(texts or ()))]
+    if roles.labels or (unseen and (options.id_column is None or not options.value_columns or not options.time_column)):
+        return None
+    if not roles.ids and len(roles.values) > 1 and options.id_column is None and not options.value_columns:
+        return None  # one of the values may number the series
+
+    time = schema.field(roles.time[0]).type
+    plain = (
+        len(roles.time) == 1
+        and pa.types.is_timestamp(time)
+        and (time.tz is not None or options.tz == "UTC")
+        and len(roles.ids) <= 1
+        and all(is_text(kinds[name]) or pa.types.is_integer(kinds[name]) for name in roles.ids)
+        and all(_is_plain_number(schema.field(name).type) for name in roles.values)
+        and all(
+            pa.types.is_integer(kind) for name, kind in kinds.items() if _is_left_out_number(name, kind, roles, options)
+        )
+    )
+    return roles if plain else None
+
+
+def _is_plain_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()))
+
+
+def _is_left_out_number(name: str, kind: pa.DataType, roles: Roles, options: Options) -> bool:
+    """Such a column was taken for a row index, which only whole numbers are."""
+    return _is_plain_number(kind) and not options.value_columns and name not in (*roles.ids, *roles.values)

@@ -1,0 +1,81 @@
+"""The commonest body, one clean series as JSON, read without the fixed costs of the general reader.
+
+Nothing here words an error. Whatever is bad or unusual gives None, and the general reader takes it.
+"""
+
+import math
+import struct
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from evenstep.core.arrays import Ints
+from evenstep.core.instants import EARLIEST, LATEST, MILLISECOND, SECOND
+from evenstep.core.limits import MAX_ID_LENGTH
+from evenstep.core.options import Options
+from evenstep.formats.rows import DEFAULT_ID
+from evenstep.formats.times import clean_times
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_WHOLE_SECONDS, _SECONDS = b'"0000-00-00T00:00:00Z"', np.dtype("M8[s]")
+_EPOCH_UNITS = {b"0" * 10: SECOND, b"0" * 13: MILLISECOND}  # no date is written with this many digits
+
+
+class _Series(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    id: str | int = DEFAULT_ID
+    timestamps: msgspec.Raw = msgspec.Raw()
+    values: list[float | None] | dict[str, list[float | None]] | None = None
+
+
+class _Document(_Series, gc=False, forbid_unknown_fields=True):
+    series: tuple[_Series] | msgspec.UnsetType = msgspec.UNSET
+
+
+_DOCUMENT, _LIST = msgspec.json.Decoder(_Document), msgspec.json.Decoder(list[int | float | str])
+
+
+class SingleSeries(NamedTuple):
+    id: str
+    columns: tuple[str, ...]
+    times: Ints
+    """Not empty, and in order."""
+    values: list[bytes]
+    """Float64"""
+
+
+def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
+    try:
+        document = _DOCUMENT.decode(body)
+        series = document if document.series is msgspec.UNSET else document.series[0]
+        name, columns = str(series.id), series.values if isinstance(series.values, dict) else {"value": series.values}
+        count = len(next(iter(columns.values()), None) or ())
+        ticks, unit = _ticks(bytes(series.timestamps), count, options)
+        if ticks is None or not 0 < len(ticks) == count or np.count_nonzero(ticks[1:] < ticks[:-1]):
+            return None
+        values = [_packed(column or [], count) for column in columns.values()]
+    except (ValueError, RecursionError, struct.error):  # msgspec's errors among them
+        return None
+    if len(name) > MAX_ID_LENGTH or ticks.item(0) * unit < EARLIEST or ticks.item(-1) * unit > LATEST:
+        return None
+    return SingleSeries(name, tuple(columns), ticks * unit, values)
+
+
+def _packed(numbers: list[float | None], count: int) -> bytes:
+    try:
+        return struct.pack(f"{count}d", *numbers)
+    except struct.error:
+        return struct.pack(f"{count}d", *[math.nan if number is None else number for number in numbers])
+
+
+def _ticks(text: bytes, count: int, options: Options) -> tuple[Ints | None, int]:
+    """A JSON list of times, and their unit. Whole seconds in ISO 8601 are read without a Python object for any."""
+    shape = text.translate(_DIGITS_TO_ZERO)
+    first = shape[1:24].partition(b",")[0]
+    stride = len(first) + (2 if shape[len(first) + 2 : len(first) + 3] == b" " else 1)
+    if shape == b"[%b%b]" % ((first + b", ")[:stride] * (count - 1), first):
+        if first == _WHOLE_SECONDS:
+            return np.ndarray(count, "S19", text, 2, (stride,)).astype(_SECONDS).view(np.int64), SECOND
+        if first in _EPOCH_UNITS and options.time_unit is None:
+            return np.frombuffer(struct.pack(f"{count}q", *_LIST.decode(text)), np.int64), _EPOCH_UNITS[first]
+    return clean_times("timestamps", _LIST.decode(text), options), 1

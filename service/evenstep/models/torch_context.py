@@ -1,0 +1,79 @@
+"""Running PyTorch beside our kernels: on their stream, on their arrays, and within their memory limit."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from evenstep.core.arrays import Array
+from evenstep.core.threads import usable_cores
+from evenstep.kernels.device import Device
+
+
+class TorchContext:
+    """Make one while the device's stream is current."""
+
+    def __init__(self, device: Device) -> None:
+        self._xp, self._memory = device.xp, device.memory
+        self.device = torch.device("cuda", device.xp.cuda.Device().id) if self._memory else torch.device("cpu")
+        if self._memory is None:
+            torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # PyTorch ignores a cgroup's quota
+            return
+        self._stream = torch.cuda.ExternalStream(device.xp.cuda.get_current_stream().ptr, self.device)
+        self._total = torch.cuda.get_device_properties(self.device).total_memory
+        self._memory.on_release(self.release_cache)
+
+    def tensor(self, array: Array) -> Any:
+        return torch.from_dlpack(array)
+
+    def array(self, tensor: Any) -> Array:
+        return self._xp.from_dlpack(tensor.detach().to(torch.float32).contiguous())
+
+    def on_stream(self) -> contextlib.AbstractContextManager[object]:
+        return torch.cuda.stream(self._stream) if self._memory else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def running(self, *, tf32: bool = False) -> Iterator[None]:
+        """For work that may allocate or choose kernels. Replaying a graph needs only `on_stream`."""
+        with torch.no_grad(), self.on_stream(), contextlib.ExitStack() as stack:
+            if self._memory:
+                stack.enter_context(_precision(tf32))
+                stack.enter_context(self._accounted())
+            yield
+
+    @contextlib.contextmanager
+    def _accounted(self) -> Iterator[None]:
+        memory = self._memory
+        if memory is None or not memory.owns_process:  # in a user's process, PyTorch's settings are the user's
+            yield
+            return
+        torch.cuda.set_per_process_memory_fraction(min(memory.allowance("torch") / self._total, 1.0), self.device)
+        torch.cuda.reset_peak_memory_stats(self.device)
+        before = torch.cuda.memory_stats_as_nested_dict(self.device)["allocated_bytes"]["all"]["current"]
+        try:
+            yield
+        finally:
+            statistics = torch.cuda.memory_stats_as_nested_dict(self.device)
+            reserved, allocated = (statistics[name]["all"] for name in ("reserved_bytes", "allocated_bytes"))
+            memory.report(
+                "torch", held=reserved["current"], peak=reserved["peak"], for_batch=allocated["peak"] - before
+            )
+
+    def release_cache(self) -> None:
+        with self._accounted():
+            torch.cuda.empty_cache()
+
+
+@contextlib.contextmanager
+def _precision(tf32: bool) -> Iterator[None]:
+    """cuDNN uses TF32 unless told not to, which would make the GPU's answers differ from the CPU's."""
+    switches = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = [switch.allow_tf32 for switch in switches]
+    for switch in switches:
+        switch.allow_tf32 = tf32
+    try:
+        yield
+    finally:
+        for switch, allowed in zip(switches, before, strict=True):
+            switch.allow_tf32 = allowed

@@ -1,0 +1,62 @@
+"""Made-up input that a pipeline accepts, for trial batches and examples."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from evenstep.core.grid import GridSpec
+from evenstep.core.instants import MINUTE
+from evenstep.core.limits import NO_LIMITS
+from evenstep.core.names import fold
+from evenstep.core.options import Options, parse_options
+from evenstep.core.readings import Faults, Readings
+from evenstep.core.steps import FIXED, Step
+from evenstep.plan.config import Pipeline
+from evenstep.plan.expressions import columns_of
+from evenstep.plan.job import Job, plan_job
+from evenstep.plan.layout import CALENDAR_COLUMNS
+from evenstep.plan.query import make_query
+
+TRIAL_CELLS = 400
+
+
+def trial_job(pipeline: Pipeline, series: int, options: dict[str, object] | None = None) -> Job:
+    query = make_query(pipeline, options or {})
+    # The trial's own grid, so that a pipeline's step or dates cannot make it empty or huge.
+    query = replace(query, grid=GridSpec(Step(FIXED, MINUTE)), since=None)
+    names = required_columns(pipeline)
+    random = np.random.default_rng(0)
+    minutes = np.flatnonzero(np.arange(TRIAL_CELLS) % 6 != 4)
+    values = [random.uniform(1, 2, series * len(minutes)) for _ in names]
+    offsets = np.arange(series + 1) * len(minutes)
+    readings = Readings([str(i) for i in range(series)], names, offsets, np.tile(minutes * MINUTE, series), values)
+    return plan_job(readings, query, NO_LIMITS, Faults())
+
+
+def required_columns(pipeline: Pipeline) -> tuple[str, ...]:
+    """The value columns that a request must have, as far as the config tells."""
+    options = parse_options(pipeline.options)
+    if options.value_columns:
+        return options.value_columns
+    tables = [table for table in (options.agg, options.fill, options.features) if isinstance(table, dict)]
+    names = [name for table in tables for name in table]
+    names += [str(name) for expression in pipeline.derive.values() for name in columns_of(expression)]
+    names += _stems(pipeline, options)
+    derived = set(map(fold, pipeline.derive))
+    return tuple({fold(name): name for name in names if fold(name) not in derived}.values()) or ("value",)
+
+
+def _stems(pipeline: Pipeline, options: Options) -> Iterator[str]:
+    """The value columns behind the model's inputs and the chosen outputs."""
+    lists = options.features.values() if isinstance(options.features, dict) else [options.features]
+    suffixes = [feature.suffix for features in lists for feature in features]
+    made = set(CALENDAR_COLUMNS) if "calendar" in suffixes else set()
+    names = pipeline.model.input_names() if pipeline.model else ()
+    if not names:
+        suffixes += ["imputed", "score", "anomaly", "expected", "forecast"]
+        suffixes += [f"q{level}" for level in options.quantiles or (0.1, 0.9)]
+        names, made = options.columns or (), made | {"id", "timestamp"}
+    for name in names:
+        if name not in made:
+            yield next((name.removesuffix(f"_{end}") for end in suffixes if name.endswith(f"_{end}")), name)

@@ -1,0 +1,1 @@
+"""Runs a packed job on a device. The worker and `transform` both call this."""

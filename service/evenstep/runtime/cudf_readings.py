@@ -1,0 +1,106 @@
+"""Readings that are grouped, sorted and kept on the GPU. Only their outline comes to the host."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import numpy as np
+import pyarrow as pa
+import pylibcudf as plc
+
+from evenstep.core.arrays import Array, Ints, offsets_of
+from evenstep.core.cadence import median_gaps
+from evenstep.core.instants import EARLIEST, LATEST, UNITS
+from evenstep.core.limits import MAX_ID_LENGTH
+from evenstep.core.readings import SeriesSummary
+from evenstep.formats.rows import DEFAULT_ID
+
+_TICKS = {
+    plc.TypeId.TIMESTAMP_SECONDS: UNITS["s"],
+    plc.TypeId.TIMESTAMP_MILLISECONDS: UNITS["ms"],
+    plc.TypeId.TIMESTAMP_MICROSECONDS: UNITS["us"],
+    plc.TypeId.TIMESTAMP_NANOSECONDS: UNITS["ns"],
+}
+_MOST_ID_BYTES = 2**26
+
+
+@dataclass(slots=True)
+class ResidentReadings:
+    summary: SeriesSummary
+    offsets: Ints
+    times: Array
+    values: Array
+    """[columns, readings]"""
+
+    def of(self, series: slice) -> tuple[Array, Array]:
+        rows = slice(self.offsets[series.start], self.offsets[series.stop])
+        return self.times[rows], self.values[:, rows]
+
+
+def gather_on_gpu(ids: Any, times: Any, values: dict[str, Any], *, with_gaps: bool) -> ResidentReadings | None:
+    """From pylibcudf columns, on the current stream. None if any row is bad: the host's path will say why."""
+    tick = _TICKS.get(times.type().id())
+    if tick is None or times.size() == 0 or times.null_count() or (ids is not None and ids.null_count()):
+        return None
+    ticks = _view(times, np.int64)
+    if int(ticks.min()) * tick < EARLIEST or int(ticks.max()) * tick > LATEST:
+        return None
+    numbered = ([DEFAULT_ID], cupy.zeros(len(ticks), np.int32)) if ids is None else _number_series(ids)
+    if numbered is None:
+        return None
+    names, series = numbered
+
+    order: Array = slice(None)
+    if ((series[1:] < series[:-1]) | ((series[1:] == series[:-1]) & (ticks[1:] < ticks[:-1]))).any():
+        order = ticks.argsort()  # CuPy's sort is stable, so ties keep their row order
+        order = order[series[order].argsort()]
+    instants, numbers = ticks[order] * tick, cupy.empty((len(values), len(ticks)))
+    for row, column in zip(numbers, values.values(), strict=True):
+        row[...] = _view(_floats(column), np.float64)[order]
+
+    starts = series[order].searchsorted(cupy.arange(len(names) + 1, dtype=np.int32))
+    counts, first, last = cupy.stack([starts[1:] - starts[:-1], instants[starts[:-1]], instants[starts[1:] - 1]]).get()
+    offsets, gaps = offsets_of(counts), None
+    if with_gaps:
+        medians, regular = median_gaps(instants, offsets, cupy)
+        gaps = medians.get(), regular.get()
+    cupy.cuda.get_current_stream().synchronize()  # the caller's columns may now be freed
+    return ResidentReadings(SeriesSummary(names, tuple(values), counts, first, last, gaps), offsets, instants, numbers)
+
+
+def _view(column: Any, dtype: type) -> Array:
+    size = np.dtype(dtype).itemsize
+    memory = cupy.cuda.UnownedMemory(column.data().ptr + column.offset() * size, column.size() * size, column)
+    return cupy.ndarray(column.size(), dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+
+def _floats(column: Any) -> Any:
+    stream, float64 = cupy.cuda.get_current_stream(), plc.DataType(plc.TypeId.FLOAT64)
+    if column.type() != float64:
+        column = plc.unary.cast(column, float64, stream)
+    if column.null_count():
+        column = plc.replace.replace_nulls(column, plc.Scalar.from_py(float("nan"), float64, stream), stream)
+    return column
+
+
+def _number_series(ids: Any) -> tuple[list[str], Array] | None:
+    """The ids in order of first appearance, and each row's place among them."""
+    stream = cupy.cuda.get_current_stream()
+    keys, indices = plc.transform.encode(plc.Table([ids]), stream)
+    (distinct,), codes = keys.columns(), _view(indices, np.int32)
+    if distinct.device_buffer_size() > _MOST_ID_BYTES:
+        return None
+    names = distinct.to_arrow(stream=stream).cast(pa.large_string())
+    try:
+        names.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+
+    run_starts = cupy.flatnonzero(cupy.concatenate([cupy.ones(1, bool), codes[1:] != codes[:-1]])).astype(np.int32)
+    first_rows = cupy.full(len(names), len(codes), np.int32)
+    cupy.minimum.at(first_rows, codes[run_starts], run_starts)
+    order = first_rows.argsort()
+    ordered: list[str] = names.take(order.get()).to_pylist()
+    if not all(0 < len(name) <= MAX_ID_LENGTH for name in ordered):
+        return None
+    return ordered, order.argsort().astype(np.int32)[codes]

@@ -1,0 +1,141 @@
+"""The shortcut gives the general path's bytes, or nothing."""
+
+import json
+from datetime import UTC, datetime, timedelta, timezone
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evenstep.core.limits import Limits
+from evenstep.errors import EvenstepError
+from evenstep.formats.media import Media
+from evenstep.local.engine import local_engine
+from evenstep.plan.query import make_query
+from evenstep.plan.single_series import pack_together, plan_single_series
+from evenstep.runtime.batch_slice import BatchSlice
+from tests.support.calls import LIMITS, START_S, plan, reply, series
+
+SPELLINGS = {
+    "whole seconds": lambda time: time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "an offset": lambda time: time.astimezone(timezone(timedelta(hours=2))).isoformat(),
+    "no zone": lambda time: time.strftime("%Y-%m-%d %H:%M:%S"),
+    "epoch seconds": lambda time: int(time.timestamp()),
+    "epoch milliseconds": lambda time: int(time.timestamp()) * 1000 + 250,
+    "epoch fractions": lambda time: time.timestamp() + 0.5,
+}
+OPTIONS = {
+    "step": ["auto", "1min", "7min", "1500ms", "5s", "1h", "1d", "1w", "1mo"],
+    "snap": ["nearest"],
+    "tz": ["Europe/Berlin"],
+    "start": ["2025-01-06T09:00:30Z"],
+    "end": ["2025-01-06T12:00:30Z"],
+    "agg": ["count"],
+    "max_gap": [1],
+    "tail": [3],
+    "since": ["2025-01-06T10:30:00Z"],
+    "columns": ["value_imputed"],
+    "time_format": ["epoch_s"],
+    "time_unit": ["s"],
+    "on_error": ["skip"],
+}
+
+
+def by_shortcut(body, options, pipeline="preprocess", config=None, limits=LIMITS):
+    engine = local_engine(config, "cpu").engine
+    lone = plan_single_series(body, make_query(engine.config.pipeline(pipeline), options), limits)
+    if lone is None:
+        return None
+    query = "&".join(f"{name}={value}" for name, value in options.items())
+    request = {"media": Media.JSON, "pipeline": pipeline, "config": config, "limits": limits}
+    job = plan(body, query, **request)
+    general = BatchSlice.of(job, slice(0, 1))
+    assert (lone.key, lone.shape, [lone.cost]) == (job.layout.key, general.shape, job.costs().tolist())
+    assert pack_together([lone]) == general.source.tobytes()
+    engine.start(job.layout.recipe, [general], "cpu").finish()
+    written = lone.reply(general.out)
+    assert written is None or written == reply(body, query, **request)
+    return written
+
+
+@st.composite
+def requests(draw):
+    random = np.random.default_rng(draw(st.integers(0, 2**31)))
+    cadence, count = random.choice([1, 60, 60, 300, 3600, 86400, 30 * 86400]), random.choice([1, 2, 5, 300])
+    seconds = cadence * random.integers(0, 2 * count, count) + random.integers(0, random.choice([1, cadence]), count)
+    seconds = np.sort(seconds) + random.choice([START_S, START_S, START_S, -START_S, 0])
+    spell = SPELLINGS[draw(st.sampled_from(sorted(SPELLINGS)))]
+    values = [None if random.random() < 0.05 else value for value in random.normal(size=count).round(2).tolist()]
+    entry = series(
+        draw(st.sampled_from([values, {"value": values, "other": list(range(count))}])),
+        [spell(datetime.fromtimestamp(second, UTC)) for second in seconds.tolist()],
+        id=draw(st.sampled_from(["a", 'é"', 7, ""])),
+    )
+    layout = draw(st.sampled_from([{}, {"separators": (",", ":")}, {"indent": 1}]))
+    options = {
+        name: draw(st.sampled_from(OPTIONS[name]))
+        for name in OPTIONS
+        if random.random() < 0.8 ** (10 - 9 * (name == "step"))
+    }
+    return json.dumps(draw(st.sampled_from([entry, {"series": [entry]}])), **layout).encode(), options
+
+
+@settings(max_examples=600)
+@given(requests(), st.sampled_from(["preprocess", "outliers", "forecast"]))
+def test_any_request_that_it_takes_gets_the_same_batch_and_reply(request, pipeline):
+    body, options = request
+    if pipeline == "forecast":
+        options.pop("columns", None)
+    by_shortcut(body, options, pipeline)
+
+
+@pytest.mark.parametrize("options", [{}, {"step": "1min", "features": "zscore"}, {"step": "1d", "tail": 1}])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_it_takes_ordinary_requests(spelling, options):
+    times = [
+        SPELLINGS[spelling](datetime(2025, 12, 31, 23, 58, tzinfo=UTC) + timedelta(minutes=m)) for m in (0, 1, 2, 4)
+    ]
+    assert by_shortcut(json.dumps(series([1, None, 2.5, 4], times)).encode(), options, "outliers")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        series([1, True]),
+        series([1, "2x"]),
+        series([1, 2], [START_S]),
+        series({"a": [1, 2], "b": [1]}, [START_S, START_S + 1]),
+        series([], []),
+        series([1, 2], [START_S, START_S * 1000]),
+        series([1, 2], [0, START_S]),
+        series([1], ["2025-02-30T00:00:00Z"]),
+        series([1], ["2300-01-01T00:00:00Z"]),
+        series([1], [9_999_999_999]),
+        series([1], ["now"]),
+        series([1], [True]),
+        series([1], id="x" * 5000),
+        series([1], id=True),
+        series({"id": [1]}),
+        {"values": [1]},
+    ],
+)
+def test_it_leaves_every_bad_request_to_the_general_path(entry):
+    assert by_shortcut(json.dumps(entry).encode(), {"step": "1s"}) is None
+    with pytest.raises(EvenstepError):
+        reply(entry, "step=1s")
+
+
+def test_it_leaves_unsorted_times_and_limits_to_the_general_path():
+    assert by_shortcut(json.dumps(series([1, 2], [START_S + 1, START_S])).encode(), {}) is None
+    for limits in (Limits(max_cells=9), Limits(max_series_cells=9)):
+        taken = [by_shortcut(json.dumps(series([1] * n)).encode(), {}, limits=limits) is not None for n in (9, 10)]
+        assert taken == [True, False]
+
+
+def test_a_users_model_goes_by_it_unless_its_window_has_nulls(tmp_path):
+    (tmp_path / "lone_model.py").write_text("def total(windows):\n    return windows.sum(axis=1)")
+    model = 'kind = "python", entry = "lone_model:total", window = 3, inputs = ["value"], outputs = ["total"]'
+    (config := tmp_path / "c.toml").write_text(f"[pipelines.total]\nmodel = {{ {model} }}")
+    enough, too_few = (by_shortcut(json.dumps(series([1] * n)).encode(), {}, "total", config) for n in (4, 2))
+    assert (json.loads(enough)["series"][0]["columns"]["total"], too_few) == ([3], None)

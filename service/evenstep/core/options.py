@@ -1,5 +1,6 @@
 """What a request, or a configured pipeline, can ask for. Query strings, TOML and Python all pass through here."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -18,10 +19,10 @@ from pydantic import (
 from evenstep.core.features import Feature, parse_feature
 from evenstep.core.steps import Step, parse_step
 from evenstep.core.zones import zone_name
-from evenstep.errors import InvalidInputError, quote, suggestion
+from evenstep.errors import Code, InvalidInputError, quote, suggestion
 
-Agg = Literal["mean", "sum", "min", "max", "first", "last", "median", "count", "increase"]
-Fill = Literal["linear", "ffill", "zero", "none"]
+Agg = Literal["mean", "sum", "min", "max", "first", "last", "median", "count", "increase", "time_mean", "circular_mean"]
+Fill = Literal["linear", "ffill", "hold", "zero", "none"]
 TimeFormat = Literal["iso", "epoch_s", "epoch_ms"]
 Value = TypeVar("Value")
 
@@ -68,7 +69,7 @@ def _features(value: object) -> tuple[Feature, ...]:
     return features
 
 
-def _time_text(value: object) -> object:
+def _as_text(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
     return str(value) if isinstance(value, int | float) else value
@@ -81,20 +82,28 @@ def _quantiles(levels: tuple[float, ...]) -> tuple[float, ...]:
 
 
 _Step = Annotated[Step | None, PlainValidator(lambda v: None if v == "auto" else parse_step(_text(v))), _TEXT]
-_Time = Annotated[str | None, BeforeValidator(_time_text), _TEXT]
+_Time = Annotated[str | None, BeforeValidator(_as_text), _TEXT]
 _Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
+_Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: list(map(_as_text, _items(value))))]
 _Features = Annotated[tuple[Feature, ...] | dict[str, tuple[Feature, ...]], _by_column(_features), _TEXT]
 _Quantiles = Annotated[tuple[float, ...], BeforeValidator(_items), AfterValidator(_quantiles)]
 
+# The option `schema` takes the name of a deprecated method of pydantic's.
+warnings.filterwarnings("ignore", 'Field name "schema" in "Options" shadows')
+
 
 class Options(BaseModel):
+    """Every option, parsed. Those that need the data or one another are resolved in `plan/query.py`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    step: _Step = Field(None, description="Cell size, such as 30s, 5min, 1d or 1mo. `auto` is each series' cadence.")
-    snap: Literal["floor", "nearest"] = Field("floor", description="Which grid time a reading goes to.")
-    tz: Annotated[str, AfterValidator(zone_name)] = Field(
-        "UTC", description="Zone of calendar steps, and of times without an offset."
+    step: _Step = Field(None, description="Cell size, such as 30s, 5min, 1d, B or 1mo. `auto` is each series' cadence.")
+    origin: _Time = Field(None, description="Where cells are counted from: `epoch`, or a time at which one starts.")
+    snap: Literal["floor", "nearest", "end"] | None = Field(None, description="Which grid time a reading goes to.")
+    tz: Annotated[str, AfterValidator(zone_name)] | None = Field(
+        None, description="Zone of the grid, and of times without an offset. Unset: the data's own, or else UTC."
     )
+    holidays: str | None = Field(None, description="Country or subdivision, such as US or DE-BY, for step=B.")
     start: _Time = Field(None, description="Start of one grid for every id.")
     end: _Time = Field(None, description="Exclusive end of one grid for every id.")
     agg: Annotated[Agg | dict[str, Agg], *_choice(Agg)] = Field("mean", description="How a cell's readings combine.")
@@ -108,13 +117,18 @@ class Options(BaseModel):
     since: _Time = Field(None, description="Return rows from this time on.")
     only: Literal["anomalies"] | None = Field(None, description="Return only flagged rows.")
     time_format: TimeFormat = Field("iso", description="How JSON and CSV replies write times.")
+    schema: Literal["standard", "input"] = Field(  # type: ignore[assignment]
+        "standard", description="`input` gives the id and time columns the input's names and types."
+    )
 
     id_column: Annotated[_Names | None, _TEXT] = Field(None, description="Id columns; empty for one series.")
-    time_column: Annotated[_Names | None, _TEXT] = Field(None, description="Time column, or a date and a clock column.")
+    time_column: Annotated[_Names | None, _TEXT] = Field(None, description="Time column, or the columns of its parts.")
     value_columns: Annotated[_Names | None, _TEXT] = Field(None, description="The columns to put on the grid.")
     time_unit: Literal["s", "ms", "us", "ns"] | None = Field(None, description="Unit of epoch numbers.")
     dayfirst: bool | None = Field(None, description="Whether 01/02/2025 is in February.")
     decimal: Literal["point", "comma"] | None = Field(None, description="Decimal mark of numbers written as text.")
+    missing_values: Annotated[_Texts, _TEXT] = Field((), description="Numbers or words that mean no reading.")
+    sheet: Annotated[str | None, BeforeValidator(_as_text), _TEXT] = Field(None, description="A workbook's sheet.")
 
     on_error: Literal["fail", "skip"] = Field("fail", description="`skip` answers for the good series.")
     timeout_ms: int | None = Field(None, ge=1, lt=2**31, description="Deadline, at most the server's.")
@@ -124,6 +138,11 @@ class Options(BaseModel):
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON, description="Future cells to forecast.")
     quantiles: Annotated[_Quantiles | None, _TEXT] = Field(None, description="Comma-separated levels of the bands.")
     season: int | None = Field(None, ge=1, le=100_000, description="Cells in a season; 1 for none.")
+
+    @property
+    def zone(self) -> str:
+        """Where times that have no offset are, unless the data says."""
+        return self.tz or "UTC"
 
 
 MODEL_OPTIONS = frozenset({"threshold", "horizon", "quantiles", "season"})
@@ -147,4 +166,6 @@ def parse_options(values: Mapping[str, object]) -> Options:
         return Options.model_validate(values)
     except ValidationError as error:
         key, cause = explain(error, Options.model_fields)
-        raise InvalidInputError(f"option {quote(key)}: {cause}") from None
+        name = key.partition(".")[0]
+        code: Code = "invalid_option" if name in Options.model_fields else "unknown_option"
+        raise InvalidInputError(f"option {quote(key)}: {cause}", code=code, option=name) from None

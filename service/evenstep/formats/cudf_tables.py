@@ -32,7 +32,7 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
     plain = (
         len(roles.time) == 1
         and pa.types.is_timestamp(time)
-        and (time.tz is not None or options.tz == "UTC")
+        and (time.tz is not None or options.zone == "UTC")
         and len(roles.ids) <= 1
         and all(is_text(kinds[name]) or pa.types.is_integer(kinds[name]) for name in roles.ids)
         and all(_is_plain_number(schema.field(name).type) for name in roles.values)

@@ -126,7 +126,7 @@ class Inference:
         rows = Rows.of_entries([str(index) for index in range(self.series)], np.diff(offsets).tolist(), faults)
         times, _ = read_times("timestamps", pa.array(ticks), rows, options.model_copy(update={"time_unit": self.unit}))
         columns = {name: values[:, index].astype(np.float64, copy=False) for index, name in enumerate(names)}
-        return rows.gather(times, False, options.tz, columns)
+        return rows.gather(times, False, options.zone, columns)
 
     def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[bytes | memoryview]]:
         """The length of the JSON if tensors follow it, and the body."""

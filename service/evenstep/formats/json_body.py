@@ -185,7 +185,7 @@ def _read_entries(entries: list[_Entry], options: Options, limits: Limits, fault
         name: _joined([e.columns[name] if name in e.columns else np.full(len(e.times), np.nan) for e in entries])
         for name in names
     }
-    return rows.gather(times, local, options.tz, read_numbers(columns, rows, options.decimal))
+    return rows.gather(times, local, options.zone, read_numbers(columns, rows, options.decimal))
 
 
 def _joined(parts: list[Any]) -> Column:

@@ -60,7 +60,7 @@ def read_table(
     numbers = read_numbers(values, rows, options.decimal, semicolons=bool(text and text.semicolons), hint=hint)
     if not roles.ids and options.id_column is None and not options.value_columns:
         refuse_numbered_series(numbers, times)
-    return rows.gather(times, local, options.tz, numbers)
+    return rows.gather(times, local, options.zone, numbers)
 
 
 def _rows(id_columns: dict[str, Column], length: int, faults: Faults, text: TextSource | None) -> Rows:

@@ -79,7 +79,7 @@ def read_times(
 def clean_times(name: str, column: Column, options: Options) -> Ints | None:
     """None unless every time is good, of one kind, and needs no zone's rules."""
     ns, kinds = _parse(name, column, options, from_text=False)
-    return ns if isinstance(kinds, int) and (kinds != Kind.LOCAL or options.tz == "UTC") else None
+    return ns if isinstance(kinds, int) and (kinds != Kind.LOCAL or options.zone == "UTC") else None
 
 
 def epoch_unit(ticks: Array) -> str:
@@ -104,7 +104,7 @@ def read_time_option(name: str, text: str, options: Options) -> int:
     if kind < Kind.LOCAL:
         raise InvalidInputError(f"option {quote(name)}: {_explain(text, kind, '')}")
     if kind == Kind.LOCAL:
-        ns = Clock.covering(options.tz, ns).to_instants(ns, np.zeros(1, np.int64))
+        ns = Clock.covering(options.zone, ns).to_instants(ns, np.zeros(1, np.int64))
     return int(ns[0])
 
 

@@ -50,4 +50,4 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     )
     if start is not None and end is not None and start >= end:
         raise InvalidInputError(f"option 'end': {quote(options.end)} is not after start, {quote(options.start)}")
-    return Query(pipeline, options, GridSpec(options.step, options.tz, options.snap == "nearest", start, end), since)
+    return Query(pipeline, options, GridSpec(options.step, options.zone, options.snap == "nearest", start, end), since)

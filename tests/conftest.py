@@ -3,7 +3,7 @@ import functools
 import pytest
 from hypothesis import HealthCheck, settings
 
-from loadtest.service import Service
+from loadtest.support.service import Service
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -13,10 +13,10 @@ import evenstep
 from evenstep.core.instants import UNITS
 from evenstep.errors import SkippedSeriesWarning, quote
 from evenstep.formats.media import Media
-from loadtest.bodies import CODECS
 from loadtest.harness.pool import READING_OPTIONS, Pool, Request
 from loadtest.harness.target import Target
-from loadtest.raw_client import Reply
+from loadtest.support.bodies import CODECS
+from loadtest.support.raw_client import Reply
 
 Columns = dict[str, np.ndarray]
 _KERNEL_TOLERANCE, _NEURAL_TOLERANCE = 1e-9, 1e-3

@@ -16,7 +16,7 @@ from loadtest.harness.pool import Pool
 from loadtest.harness.run import Run, summarise
 from loadtest.harness.target import Target
 from loadtest.harness.wording import run_line
-from loadtest.traffic import Load, Traffic
+from loadtest.support.traffic import Load, Traffic
 
 _LEAD_IN_SHARE, _SAMPLES, _SAMPLE_BYTES = 0.2, 24, 2**24
 _FEWEST_CONNECTIONS, _MOST_CONNECTIONS = 64, 4096

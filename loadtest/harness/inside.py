@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from loadtest.service import Metrics
+from loadtest.support.service import Metrics
 
 STAGES = ("decode", "queue", "h2d", "preprocess", "model", "d2h", "encode")
 _PER_REQUEST = ("decode", "encode")

@@ -15,8 +15,8 @@ from evenstep.core.options import parse_options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import EvenstepError, SetupError
 from evenstep.formats.media import BodyFormat, decode, file_format
-from loadtest.bodies import body_of
 from loadtest.harness.plan import Plan
+from loadtest.support.bodies import body_of
 
 READING_OPTIONS = {"id_column", "time_column", "time_unit", "dayfirst", "decimal"}
 """They say how to read a file, and mean nothing once it is a table."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadtest.harness.inside import Inside
-from loadtest.traffic import UNANSWERED, UNSENT, Load, Outcomes
+from loadtest.support.traffic import UNANSWERED, UNSENT, Load, Outcomes
 
 _MOST_FAILED, _LEAST_KEPT_UP, _IN_FLIGHT_SLACK = 0.001, 0.97, 5
 _SATURATED_CORE, _LATE_OF_TARGET, _LATE_OF_LATENCY = 0.9, 0.1, 0.25

@@ -26,8 +26,8 @@ from loadtest.harness.search import find_capacity
 from loadtest.harness.sweep import Setting, Trial, settings_to_try, sweep
 from loadtest.harness.target import Target, own_service
 from loadtest.harness.wrk import Agreement, wrk_rate
-from loadtest.measure import print_machine
-from loadtest.traffic import start_child
+from loadtest.support.measure import print_machine
+from loadtest.support.traffic import start_child
 
 _WRK_ROUNDS, _SWEEP_LOAD, _SWEEP_LENGTH = 9, 0.8, 0.5
 

@@ -9,8 +9,8 @@ import httpx
 
 from evenstep.errors import SetupError, quote
 from evenstep.http.request import PROBLEM_TYPE
-from loadtest.raw_client import post_bytes
-from loadtest.service import Metrics, Service
+from loadtest.support.raw_client import post_bytes
+from loadtest.support.service import Metrics, Service
 
 
 class Target:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evenstep.errors import SetupError
-from loadtest.traffic import Load
+from loadtest.support.traffic import Load
 
 TOLERANCE = 0.15
 _SCRIPT = """

@@ -5,9 +5,9 @@ import asyncio
 import numpy as np
 import orjson
 
-from loadtest.bodies import json_request
-from loadtest.raw_client import AsyncConnection
-from loadtest.workload import reference_workload
+from loadtest.support.bodies import json_request
+from loadtest.support.raw_client import AsyncConnection
+from loadtest.support.workload import reference_workload
 
 _NEURAL_SHARE_OF_DEVIATION = 1e-3
 _TIMEOUT_S = 30

@@ -14,7 +14,7 @@ import psutil
 
 from evenstep.core.threads import usable_cores
 from loadtest.peers.setup import READY, VARIABLE, Setup, Tuning
-from loadtest.service import wait_until
+from loadtest.support.service import wait_until
 
 PEERS = {"mosec": "mosec", "litserve": "litserve", "fastapi": "pandas"}
 """Each with the package that it needs."""

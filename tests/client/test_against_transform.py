@@ -15,7 +15,7 @@ import pytest
 from evenstep import AsyncClient, Client, transform
 from evenstep.cli.main import main
 from evenstep.errors import EvenstepError, InvalidInputError, SkippedSeriesWarning, UnauthorizedError
-from loadtest.service import Service
+from loadtest.support.service import Service
 
 KEY, BODY_BYTES, CELLS = "sesame", 6000, 3000
 CONFIG = """

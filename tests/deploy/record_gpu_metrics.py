@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 
 from evenstep.formats.media import Media
-from loadtest.bodies import write_arrow
-from loadtest.service import Service
-from loadtest.workload import reference_workload
+from loadtest.support.bodies import write_arrow
+from loadtest.support.service import Service
+from loadtest.support.workload import reference_workload
 
 RECORDING = Path(__file__).with_name("gpu_metrics.json.xz")
 # A client each: its pipeline, and the series in its requests.

@@ -15,7 +15,7 @@ import psutil
 import pytest
 import yaml
 
-from loadtest.service import Metrics, Service, wait_until
+from loadtest.support.service import Metrics, Service, wait_until
 from tests.deploy.record_gpu_metrics import RECORDING
 from tests.deploy.test_monitoring import ALERTS, DASHBOARD, PROMETHEUS, QUERIES, needs_prometheus, promtool, read
 from tests.support.calls import series

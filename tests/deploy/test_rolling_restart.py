@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from loadtest.service import Service, wait_until
+from loadtest.support.service import Service, wait_until
 from tests.deploy.programs import ROOT, program
 
 CLIENTS = 4

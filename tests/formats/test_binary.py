@@ -14,7 +14,7 @@ import pytest
 from evenstep import transform
 from evenstep.core.limits import Limits
 from evenstep.formats.media import Media, reply_media
-from loadtest.workload import reference_workload
+from loadtest.support.workload import reference_workload
 from tests.support.calls import START_S, only, refusal, reply, run, series
 
 SECONDS = [START_S, START_S + 120, START_S]

@@ -6,7 +6,7 @@ import json
 import psutil
 import pytest
 
-from loadtest.service import wait_until
+from loadtest.support.service import wait_until
 from tests.support.calls import series
 from tests.support.faulty_model import CRASH, HOLD, RAISE
 from tests.support.faulty_service import FaultyService, body_of

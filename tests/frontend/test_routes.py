@@ -10,9 +10,9 @@ import pytest
 
 from evenstep.formats.media import Media
 from evenstep.metrics.families import families
-from loadtest.bodies import CODECS
-from loadtest.service import Service
-from loadtest.workload import reference_workload
+from loadtest.support.bodies import CODECS
+from loadtest.support.service import Service
+from loadtest.support.workload import reference_workload
 from tests.support.calls import START_S, flatten, run, series
 from tests.support.reference import assert_same, preprocess
 

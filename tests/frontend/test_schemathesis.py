@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from loadtest.service import Service
+from loadtest.support.service import Service
 
 
 def test_generated_requests_find_no_500_and_no_undocumented_reply(tmp_path):

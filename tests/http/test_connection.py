@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from loadtest.service import Service
+from loadtest.support.service import Service
 from tests.support.calls import flatten, series
 
 PATH = "/v1/pipelines/preprocess"

@@ -11,8 +11,8 @@ import pytest
 
 from loadtest.harness.checker import difference
 from loadtest.harness.wrk import wrk_rate
-from loadtest.raw_client import post_bytes
-from loadtest.traffic import Load
+from loadtest.support.raw_client import post_bytes
+from loadtest.support.traffic import Load
 from tests.loadtest.mock_service import MIB, STAGE_MS, MockService, first_value
 
 # A target that the slowest machine meets.

@@ -9,7 +9,7 @@ from loadtest.harness.run import summarise
 from loadtest.harness.search import find_capacity
 from loadtest.harness.sweep import Setting, Trial, settings_to_try, sweep
 from loadtest.harness.wrk import Agreement
-from loadtest.traffic import UNSENT, Load, Outcomes
+from loadtest.support.traffic import UNSENT, Load, Outcomes
 
 CURRENT, OTHER = Setting(1024, 2), Setting(32, 0)
 

@@ -3,8 +3,8 @@ import socket
 import numpy as np
 import pytest
 
-from loadtest.raw_client import post_bytes
-from loadtest.traffic import UNANSWERED, UNSENT, Load, Traffic
+from loadtest.support.raw_client import post_bytes
+from loadtest.support.traffic import UNANSWERED, UNSENT, Load, Traffic
 from tests.loadtest.mock_service import MockService
 
 POOL = [post_bytes("/", {}, b"%d" % number) for number in range(3)]

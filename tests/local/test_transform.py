@@ -8,7 +8,7 @@ import pytest
 
 from evenstep import transform
 from evenstep.errors import SkippedSeriesWarning
-from loadtest.workload import reference_workload
+from loadtest.support.workload import reference_workload
 from tests.support.reference import assert_same, preprocess, ragged_frame
 
 TIMES = pd.to_datetime(["2025-01-01", "2025-01-03"])

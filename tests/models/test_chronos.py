@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from loadtest.service import Service
+from loadtest.support.service import Service
 from tests.support.calls import floats, only, refusal, run, series
 
 torch, chronos = pytest.importorskip("torch"), pytest.importorskip("chronos")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from evenstep import transform
-from loadtest.accuracy import backtest
+from loadtest.benchmarks.accuracy import backtest
 from tests.support.calls import START_S, floats, only, public_file, refusal, run, series
 from tests.support.reference import assert_same, ragged_frame
 

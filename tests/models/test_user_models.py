@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evenstep.cli.main import main
-from loadtest.service import Service
+from loadtest.support.service import Service
 from tests.support.calls import flatten, only, refusal, reply, run, series
 
 FUNCTIONS = """

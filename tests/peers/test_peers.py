@@ -13,9 +13,9 @@ from loadtest.peers import batched
 from loadtest.peers.agreement import replies_from, requests_for, require_same_replies
 from loadtest.peers.running import PEERS, running
 from loadtest.peers.setup import Tuning
-from loadtest.service import Service
-from loadtest.with_pandas import with_pandas
-from loadtest.workload import reference_workload
+from loadtest.peers.with_pandas import with_pandas
+from loadtest.support.service import Service
+from loadtest.support.workload import reference_workload
 
 MODEL = os.environ.get("EVENSTEP_TEST_BOLT", "amazon/chronos-bolt-tiny")
 
@@ -90,8 +90,8 @@ def test_the_comparison_prints_and_saves_its_figures(tmp_path):
 @pytest.mark.gpu
 def test_cudf_agrees_with_pandas():
     cudf = pytest.importorskip("cudf")
-    from loadtest.measure import require_equal
-    from loadtest.with_cudf import with_cudf
+    from loadtest.peers.with_cudf import with_cudf
+    from loadtest.support.measure import require_equal
 
     table = reference_workload(30)
     result, expected = with_cudf(cudf.DataFrame.from_arrow(table)), with_pandas(table.to_pandas())

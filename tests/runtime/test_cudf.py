@@ -11,8 +11,8 @@ from evenstep import transform
 from evenstep.core.options import parse_options
 from evenstep.formats.cudf_tables import plain_roles
 from evenstep.formats.media import Media
-from loadtest.service import Service
-from loadtest.workload import reference_workload
+from loadtest.support.service import Service
+from loadtest.support.workload import reference_workload
 from tests.formats.test_binary import parquet
 from tests.support.reference import assert_same, ragged_frame
 

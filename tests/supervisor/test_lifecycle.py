@@ -9,8 +9,8 @@ import httpx
 import psutil
 import pytest
 
-from loadtest.service import Service, wait_until
-from loadtest.soak import soak
+from loadtest.benchmarks.soak import soak
+from loadtest.support.service import Service, wait_until
 from tests.conftest import has_gpu
 from tests.support.calls import series
 from tests.support.faulty_model import CRASH, FAULT, HANG

@@ -7,8 +7,8 @@ import httpx
 import orjson
 
 from evenstep.formats.media import Media
-from loadtest.raw_client import request_bytes
-from loadtest.service import Service, wait_until
+from loadtest.support.raw_client import request_bytes
+from loadtest.support.service import Service, wait_until
 from tests.support import faulty_model
 from tests.support.calls import series
 

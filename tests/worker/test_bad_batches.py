@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from loadtest.service import wait_until
+from loadtest.support.service import wait_until
 from tests.support.faulty_model import EXIT, HOG, HOLD, RAISE
 from tests.support.faulty_service import FaultyService, echoed
 

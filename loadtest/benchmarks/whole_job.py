@@ -9,12 +9,12 @@ import pyarrow as pa
 import torch
 
 from evenstep.formats.media import Media
-from loadtest.bodies import table_request
-from loadtest.measure import print_machine, report
-from loadtest.raw_client import Connection
-from loadtest.service import Service
-from loadtest.with_pandas import with_pandas
-from loadtest.workload import IDS, MINUTES, reference_workload
+from loadtest.peers.with_pandas import with_pandas
+from loadtest.support.bodies import table_request
+from loadtest.support.measure import print_machine, report
+from loadtest.support.raw_client import Connection
+from loadtest.support.service import Service
+from loadtest.support.workload import IDS, MINUTES, reference_workload
 
 _WINDOW = 64
 _INPUTS = ["value_zscore", "value_diff", "value_rolling_mean_12"]

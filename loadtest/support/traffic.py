@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from loadtest.sender import UNANSWERED, UNSENT, Load, Record
+from loadtest.support.sender import UNANSWERED, UNSENT, Load, Record
 
 __all__ = ["UNANSWERED", "UNSENT", "Load", "Outcomes", "Traffic"]
 _HEAD_START_S = 0.02
@@ -60,7 +60,7 @@ def start_child(module: str, stack: contextlib.ExitStack) -> Connection:
     with theirs:
         child = subprocess.Popen(
             [sys.executable, "-c", f"from {module} import main; main()", str(theirs.fileno())],
-            cwd=Path(__file__).parent.parent,
+            cwd=Path(__file__).parents[2],
             pass_fds=[theirs.fileno()],
             process_group=0,  # Ctrl-C is for the parent
         )
@@ -77,7 +77,7 @@ class Traffic:
         processes = min(processes, load.connections)
         self._outcomes: Outcomes | None = None
         with contextlib.ExitStack() as stack:
-            self._senders = [start_child("loadtest.sender", stack) for _ in range(processes)]
+            self._senders = [start_child("loadtest.support.sender", stack) for _ in range(processes)]
             for seed, sender in enumerate(self._senders):
                 connections, samples = (len(range(seed, n, processes)) for n in (load.connections, load.samples))
                 rate = load.rate and load.rate * connections / load.connections

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import httptools
 
-from loadtest.measure import median_ms
+from loadtest.support.measure import median_ms
 
 
 def post_bytes(target: str, headers: dict[str, str], body: bytes) -> bytes:

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from evenstep.core.threads import usable_cores
-from loadtest.bodies import json_request
-from loadtest.measure import print_machine, report
-from loadtest.sender import allow_many_connections
-from loadtest.service import Service
-from loadtest.traffic import UNSENT, Load, Traffic
-from loadtest.workload import reference_workload
+from loadtest.support.bodies import json_request
+from loadtest.support.measure import print_machine, report
+from loadtest.support.sender import allow_many_connections
+from loadtest.support.service import Service
+from loadtest.support.traffic import UNSENT, Load, Traffic
+from loadtest.support.workload import reference_workload
 
 _PEAK_S, _WINDOW_S = 10, 10
 

@@ -5,11 +5,11 @@ import argparse
 import numpy as np
 
 from evenstep.formats.media import Media
-from loadtest.bodies import json_request, table_request
-from loadtest.measure import print_machine, report
-from loadtest.service import Service
-from loadtest.traffic import Load, Traffic
-from loadtest.workload import reference_workload
+from loadtest.support.bodies import json_request, table_request
+from loadtest.support.measure import print_machine, report
+from loadtest.support.service import Service
+from loadtest.support.traffic import Load, Traffic
+from loadtest.support.workload import reference_workload
 
 _RATE = 500
 

@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 
-from loadtest.measure import median_ms
+from loadtest.support.measure import median_ms
 
 _REPEATS, _WARM_UPS = 9, 2
 

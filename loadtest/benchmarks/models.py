@@ -8,9 +8,9 @@ import pandas as pd
 
 from evenstep.plan.config import load_config
 from evenstep.runtime.engine import Engine
-from loadtest.measure import median_ms, print_machine, report, require_equal
-from loadtest.trial import Trial
-from loadtest.workload import reference_workload
+from loadtest.support.measure import median_ms, print_machine, report, require_equal
+from loadtest.support.trial import Trial
+from loadtest.support.workload import reference_workload
 
 _CHRONOS_TARGETS_MS = {1: 1.5, 64: None, 256: 5, 3000: None}
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from evenstep.core.threads import usable_cores
-from loadtest.measure import print_machine, report
 from loadtest.peers.agreement import replies_from, requests_for, require_same_replies
 from loadtest.peers.running import PEERS, running, tunings
 from loadtest.peers.setup import Tuning
-from loadtest.service import Service
-from loadtest.traffic import Load, Traffic
+from loadtest.support.measure import print_machine, report
+from loadtest.support.service import Service
+from loadtest.support.traffic import Load, Traffic
 
 _WARM_UP_SHARE = 0.25
 _LONE_SECONDS = _ROUND_SECONDS = 1.0

@@ -9,14 +9,14 @@ import polars as pl
 import pyarrow as pa
 
 from evenstep.formats.media import Media
-from loadtest.bodies import CODECS, json_request, table_request
-from loadtest.loopback import round_trip_ms
-from loadtest.measure import by_turns_ms, median_ms, print_machine, report, require_equal
-from loadtest.raw_client import Connection
-from loadtest.service import Service
-from loadtest.with_pandas import with_pandas
-from loadtest.with_polars import with_polars
-from loadtest.workload import IDS, reference_workload
+from loadtest.peers.with_pandas import with_pandas
+from loadtest.peers.with_polars import with_polars
+from loadtest.support.bodies import CODECS, json_request, table_request
+from loadtest.support.loopback import round_trip_ms
+from loadtest.support.measure import by_turns_ms, median_ms, print_machine, report, require_equal
+from loadtest.support.raw_client import Connection
+from loadtest.support.service import Service
+from loadtest.support.workload import IDS, reference_workload
 
 _MB = 1e6
 _TARGETS_MS = {Media.ARROW: 40, Media.PARQUET: 150, Media.CSV: 250}

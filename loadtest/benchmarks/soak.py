@@ -17,10 +17,10 @@ import uvloop
 
 from evenstep.core.threads import usable_cores
 from evenstep.formats.media import Media
-from loadtest.bodies import table_request
-from loadtest.measure import print_machine
-from loadtest.raw_client import AsyncConnection, Reply, request_bytes
-from loadtest.service import Footprint, Service, wait_until
+from loadtest.support.bodies import table_request
+from loadtest.support.measure import print_machine
+from loadtest.support.raw_client import AsyncConnection, Reply, request_bytes
+from loadtest.support.service import Footprint, Service, wait_until
 
 _CONNECTIONS, _PATIENCE_S, _LONGEST_RUN_S = 32, 60, 3600
 _KINDS = {"json": 55, "csv": 8, "outliers": 15, "forecast": 8, "bad value": 5, "bad body": 3, "hasty": 2, "large": 0.3}

@@ -3,11 +3,11 @@
 import re
 
 from evenstep.formats.media import Media
-from loadtest.bodies import table_request
-from loadtest.measure import print_machine, report
-from loadtest.raw_client import Connection
-from loadtest.service import Service
-from loadtest.workload import IDS, OPTIONS, reference_workload
+from loadtest.support.bodies import table_request
+from loadtest.support.measure import print_machine, report
+from loadtest.support.raw_client import Connection
+from loadtest.support.service import Service
+from loadtest.support.workload import IDS, OPTIONS, reference_workload
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from evenstep.formats.media import Media
-from loadtest.raw_client import request_bytes
-from loadtest.workload import OPTIONS
+from loadtest.support.raw_client import request_bytes
+from loadtest.support.workload import OPTIONS
 
 
 def write_arrow(table: pa.Table, sink: io.BytesIO) -> None:

@@ -12,11 +12,11 @@ import pyarrow as pa
 from evenstep.core.limits import BatchPolicy
 from evenstep.plan.config import load_config
 from evenstep.runtime.engine import Engine
-from loadtest.measure import by_turns_ms, median_ms, print_machine, report, require_equal
-from loadtest.trial import Trial
-from loadtest.with_pandas import with_pandas
-from loadtest.with_polars import FIVE_FEATURES, with_polars
-from loadtest.workload import IDS, MINUTES, OPTIONS, reference_workload
+from loadtest.peers.with_pandas import with_pandas
+from loadtest.peers.with_polars import FIVE_FEATURES, with_polars
+from loadtest.support.measure import by_turns_ms, median_ms, print_machine, report, require_equal
+from loadtest.support.trial import Trial
+from loadtest.support.workload import IDS, MINUTES, OPTIONS, reference_workload
 
 
 def _side_by_side(*works: Callable[[], object]) -> list[float]:
@@ -73,7 +73,7 @@ def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
 def against_cudf(engine: Engine, table: pa.Table) -> None:
     import cudf
 
-    from loadtest.with_cudf import with_cudf
+    from loadtest.peers.with_cudf import with_cudf
 
     frame = cudf.DataFrame.from_arrow(table)
     require_equal(Trial(engine, "cpu", table, **OPTIONS).columns(), with_cudf(frame).to_pandas())

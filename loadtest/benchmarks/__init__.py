@@ -1,0 +1,1 @@
+"""One benchmark a module. Each runs as `python -m loadtest.NAME`."""

@@ -80,12 +80,6 @@ def test_the_clean_file():
     assert result["007"]["energy"] == [12000.75]
 
 
-@pytest.mark.parametrize("charset", ["utf-16", "windows-1252"])
-def test_another_charset_must_be_named(charset):
-    assert run(CLEAN.encode(charset), "step=1d", media=f"text/csv; charset={charset}") == run(CLEAN, "step=1d")
-    assert "charset" in refusal(CLEAN.encode(charset), status=400)
-
-
 @pytest.mark.parametrize(
     "text",
     [

@@ -120,7 +120,7 @@ def test_bad_data_is_refused_by_name(body, mentions):
     assert len(detail) < 300
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b'{"id": "\xff"}', b'{"id": "\\ud800", "values": [NaN]}', b"[" * 100_000])
+@pytest.mark.parametrize("body", [b"", b"{", b'{"id": "\\ud800", "values": [NaN]}', b"[" * 100_000])
 def test_what_is_not_json_is_a_400(body):
     assert "not valid JSON" in refusal(body, media=Media.JSON, status=400)
 

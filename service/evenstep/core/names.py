@@ -11,14 +11,20 @@ def fold(name: str) -> str:
 
 
 class Names:
+    """A table's column names, looked up exactly or else in any letter case."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = dict.fromkeys(names)
         self._folded = {fold(name): name for name in reversed(self._exact)}
 
-    def find(self, wanted: str, named_by: str) -> str:
+    def find(self, wanted: str, named_by: str, *, option: str | None = None) -> str:
+        """`named_by` starts the message if there is no such column."""
         name = wanted if wanted in self._exact else self._folded.get(fold(wanted))
         if name is None:
             raise InvalidInputError(
-                f"{named_by}: there is no column {quote(wanted)}; {suggestion(wanted, self._exact)}"
+                f"{named_by}: there is no column {quote(wanted)}; {suggestion(wanted, self._exact)}",
+                code="unknown_column",
+                column=wanted,
+                option=option,
             )
         return name

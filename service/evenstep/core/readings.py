@@ -1,17 +1,18 @@
 """Decoded input: the one form that every format is read into."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
 from evenstep.core.cadence import median_gaps
+from evenstep.core.source import Source
 from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
 
 
 @dataclass(slots=True)
 class SeriesSummary:
-    """All that planning needs to know of some readings, wherever they are held."""
+    """Each series' id, size and span: all that planning needs, whether the readings are on the host or a GPU."""
 
     ids: list[str]
     columns: tuple[str, ...]
@@ -20,12 +21,15 @@ class SeriesSummary:
     last: Ints
     gaps: tuple[Ints, Mask] | None
     """What `median_gaps` gives, if the step is to be found."""
+    zone: str | None = None
+    """As `Readings.zone`."""
 
 
 @dataclass(slots=True)
 class Readings:
-    """Series `i` owns rows `offsets[i]:offsets[i + 1]`, sorted by time, with ties in the order sent.
+    """A request's readings, grouped by series.
 
+    Series `i` owns rows `offsets[i]:offsets[i + 1]`, sorted by time, with ties in the order sent.
     A value that is not finite is missing.
     """
 
@@ -34,22 +38,31 @@ class Readings:
     offsets: Ints
     times: Ints
     values: list[Floats]
+    zone: str | None = None
+    """The zone that the data states: an IANA name, or a fixed offset such as "+05:30". None for UTC or no zone."""
+    ignored: tuple[str, ...] = ()
+    """Columns that were left out without the user saying so."""
+    source: Source | None = None
+    """The input's id and time columns. Set only for `schema=input`."""
 
     def summary(self, *, with_gaps: bool) -> SeriesSummary:
-        starts, ends = self.offsets[:-1], self.offsets[1:]
+        starts = self.offsets[:-1]
+        ends = self.offsets[1:]
         times = self.times if len(self.times) else np.zeros(1, np.int64)
-        first, last = times.take(starts, mode="clip"), times.take(ends - 1, mode="clip")
+        first = times.take(starts, mode="clip")
+        last = times.take(ends - 1, mode="clip")
         gaps = median_gaps(self.times, self.offsets) if with_gaps else None
-        return SeriesSummary(self.ids, self.columns, ends - starts, first, last, gaps)
+        return SeriesSummary(self.ids, self.columns, ends - starts, first, last, gaps, self.zone)
 
     def without(self, faults: "Faults") -> "Readings":
         if not faults.errors:
             return self
-        kept, counts = np.array([name not in faults.errors for name in self.ids], bool), np.diff(self.offsets)
+        kept = np.array([name not in faults.errors for name in self.ids], bool)
+        counts = np.diff(self.offsets)
         rows = np.repeat(kept, counts)
         ids = [name for name in self.ids if name not in faults.errors]
         values = [column[rows] for column in self.values]
-        return Readings(ids, self.columns, offsets_of(counts[kept]), self.times[rows], values)
+        return replace(self, ids=ids, offsets=offsets_of(counts[kept]), times=self.times[rows], values=values)
 
 
 @dataclass(slots=True)

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenstep.core.arrays import Ints, Mask, offsets_of
+from evenstep.core.source import Source
 from evenstep.errors import EvenstepError
 
 
 @dataclass(slots=True)
 class Table:
-    """Whole series. Series `i` owns rows `offsets[i]:offsets[i + 1]`; NaN is null."""
+    """A piece of a result that holds whole series. Series `i` owns rows `offsets[i]:offsets[i + 1]`; NaN is null."""
 
     ids: list[str]
     steps: list[str]
@@ -27,9 +28,11 @@ class Table:
         return Table(self.ids, self.steps, offsets, self.times[rows], columns)
 
     def only(self, series: Mask) -> "Table":
-        counts, kept = np.diff(self.offsets), np.flatnonzero(series)
+        counts = np.diff(self.offsets)
+        kept = np.flatnonzero(series)
         table = self.where(np.repeat(series, counts))
-        ids, steps = [self.ids[i] for i in kept], [self.steps[i] for i in kept]
+        ids = [self.ids[i] for i in kept]
+        steps = [self.steps[i] for i in kept]
         return Table(ids, steps, offsets_of(counts[kept]), table.times, table.columns)
 
 
@@ -43,3 +46,5 @@ class Result:
     pieces: list[Callable[[], Table]]
     errors: dict[str, EvenstepError] | None
     """Skipped series' errors by id. None unless the request asked to skip."""
+    source: Source | None = None
+    """For `schema=input`, the input's id and time columns, which the reply then has too."""

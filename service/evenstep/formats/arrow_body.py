@@ -14,7 +14,10 @@ from evenstep.formats.long_table import by_name, read_table
 _FILE_MAGIC = b"ARROW1\0\0"
 _BINARY_OF_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
 # Field numbers in Arrow's Message.fbs.
-_MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2, 3
+_MESSAGE_HEADER = 2
+_DICTIONARY_DATA = 1
+_BATCH_BUFFERS = 2
+_BATCH_COMPRESSION = 3
 
 
 def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
@@ -60,7 +63,8 @@ def _expanded_size(message: pa.ipc.Message) -> int:
     """pyarrow does not expose a message's buffers, so read their declared sizes from its FlatBuffer."""
     if message.type not in ("record batch", "dictionary") or message.body is None:
         return 0
-    metadata, body = message.metadata.to_pybytes(), message.body
+    metadata = message.metadata.to_pybytes()
+    body = message.body
 
     def number(kind: str, at: int) -> int:
         return int(struct.unpack_from(kind, metadata, at)[0])

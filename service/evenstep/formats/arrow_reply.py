@@ -35,7 +35,8 @@ def _builders(result: Result, batch_bytes: int) -> Iterator[Callable[[], pa.Reco
         table = piece()
         ids = pa.array(table.ids, pa.string())
         row_bytes = max(map(len, table.ids), default=0) + 8 * len(schema)
-        length, rows = max(1, batch_bytes // row_bytes), len(table.times)
+        length = max(1, batch_bytes // row_bytes)
+        rows = len(table.times)
         for start in range(0, rows, length):
             yield partial(_record_batch, schema, table, ids, start, min(start + length, rows))
 
@@ -59,7 +60,8 @@ def _record_batch(schema: pa.Schema, table: Table, ids: pa.Array, start: int, st
 
 def _repeat(texts: pa.Array, counts: Array) -> pa.Array:
     """A run at a time, which is several times as fast as `take`."""
-    lengths, offsets = pc.binary_length(texts).to_numpy(), np.arange(counts.sum() + 1, dtype=np.int32)
+    lengths = pc.binary_length(texts).to_numpy()
+    offsets = np.arange(counts.sum() + 1, dtype=np.int32)
     if (lengths == lengths[0]).all():
         offsets *= lengths[0]
     else:
@@ -85,7 +87,8 @@ class _Spool(io.RawIOBase):
     """A file whose pieces can be taken away while it is being written."""
 
     def __init__(self, keep: Callable[[bytes], bytes | memoryview]) -> None:
-        self._keep, self._pieces = keep, list[bytes | memoryview]()
+        self._keep = keep
+        self._pieces = list[bytes | memoryview]()
 
     def writable(self) -> bool:
         return True
@@ -95,7 +98,8 @@ class _Spool(io.RawIOBase):
         return len(data)
 
     def take(self) -> list[bytes | memoryview]:
-        pieces, self._pieces = self._pieces, []
+        pieces = self._pieces
+        self._pieces = []
         return pieces
 
 

@@ -16,7 +16,8 @@ Column: TypeAlias = Any
 
 _SAMPLE_SIZE = 64
 _ROWS_A_THREAD = 2**17
-_CAST, _cast_options = pc.get_function("cast"), cache(pc.CastOptions)  # `Array.cast` builds both on each call
+_CAST = pc.get_function("cast")
+_cast_options = cache(pc.CastOptions)
 
 
 def value_type(column: Column) -> pa.DataType:
@@ -67,11 +68,13 @@ def distinct(column: Column) -> tuple[pa.Array, Ints]:
         column = pc.dictionary_encode(column.cast(pa.large_string()) if is_text(column.type) else column)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    values, indices = column.dictionary, column.indices.cast(pa.int64())
+    values = column.dictionary
+    indices = column.indices.cast(pa.int64())
     if is_text(values.type):
         values = values.cast(pa.large_string())
     if indices.null_count:
-        values, indices = pa.concat_arrays([values, pa.nulls(1, values.type)]), indices.fill_null(len(values))
+        indices = indices.fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     return values, indices.to_numpy()
 
 

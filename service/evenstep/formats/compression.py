@@ -12,7 +12,10 @@ _PIECE_BYTES = 2**20
 def codec_for(content_encoding: str) -> str | None:
     name = content_encoding.strip().lower()
     if name not in ("", "identity", *_CODECS):
-        raise UnsupportedFormatError(f"Content-Encoding {quote(content_encoding)} is not supported; use gzip or zstd")
+        raise UnsupportedFormatError(
+            f"Content-Encoding {quote(content_encoding)} is not supported; use gzip or zstd",
+            code="unsupported_encoding",
+        )
     return _CODECS.get(name)
 
 

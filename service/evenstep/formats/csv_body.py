@@ -1,7 +1,5 @@
 """CSV bodies, as people and spreadsheets save them. Every field is read as text, so that nothing is guessed."""
 
-import codecs
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,18 +9,14 @@ from evenstep.core.arrays import Mask
 from evenstep.core.limits import check_column_count
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import InvalidInputError, MalformedBodyError, UnsupportedFormatError, quote
+from evenstep.errors import InvalidInputError, MalformedBodyError, quote
 from evenstep.formats.columns import mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import Header, find_header
 from evenstep.formats.long_table import NO_READINGS, TextSource, by_name, read_table
 from evenstep.formats.time_text import TIME
 
-# Codecs that Python has but that are no character sets; some take quadratic time.
-_NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}
 
-
-def read_csv(body: bytes, charset: str, options: Options, faults: Faults) -> Readings:
-    body = _as_utf8(body, charset)
+def read_csv(body: bytes, options: Options, faults: Faults) -> Readings:
     header = find_header(body, options.time_column or ())
     check_column_count(len(header.names))
     table = _read_rows(body, header)
@@ -42,28 +36,9 @@ def read_csv(body: bytes, charset: str, options: Options, faults: Faults) -> Rea
     return read_table(by_name([name for name, _ in named], (column for _, column in named)), options, faults, text)
 
 
-def _as_utf8(body: bytes, charset: str) -> bytes:
-    try:
-        codec = codecs.lookup(charset).name
-        if codec in _NOT_CHARSETS:
-            raise LookupError(codec)
-        if codec != "utf-8" or not body.isascii():
-            body = body.decode(codec).encode()
-    except UnicodeError as error:
-        raise MalformedBodyError(
-            f"the CSV is not {charset} (byte {getattr(error, 'start', 0)}); "
-            "name its charset, as in 'text/csv; charset=windows-1252'"
-        ) from None
-    except (LookupError, ValueError):
-        raise UnsupportedFormatError(f"the charset {quote(charset)} is unknown") from None
-    if b"\0" in body[:4]:
-        raise MalformedBodyError(f"the CSV is not {charset}; name its charset, as in 'text/csv; charset=utf-16'")
-    return body.removeprefix(codecs.BOM_UTF8)
-
-
 def _read_rows(body: bytes, header: Header) -> pa.Table:
     if header.end >= len(body):
-        raise InvalidInputError(NO_READINGS)
+        raise InvalidInputError(NO_READINGS, code="no_readings")
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
@@ -73,7 +48,8 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
         ragged.append(row)
         return "error"
 
-    keys, has_quotes = [str(position) for position in range(len(header.names))], b'"' in body
+    keys = [str(position) for position in range(len(header.names))]
+    has_quotes = b'"' in body
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(body)[header.end :],
@@ -87,7 +63,7 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
         if not ragged:
             raise MalformedBodyError("the CSV has a row of over 1 MiB, or a quote that is never closed") from None
         row = ragged[0]
-        fields = f"{row.actual_columns} field{'s' * (row.actual_columns > 1)}"
+        fields = "1 field" if row.actual_columns == 1 else f"{row.actual_columns} fields"
         raise MalformedBodyError(
             f"the CSV row {quote(row.text)} has {fields}, but the header has {row.expected_columns}"
         ) from None

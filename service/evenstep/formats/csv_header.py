@@ -24,6 +24,8 @@ _is_time, _is_number, _is_missing = (re.compile(pattern).fullmatch for pattern i
 
 
 class Header(NamedTuple):
+    """A CSV file's separator and column names, and where its rows start."""
+
     delimiter: str
     names: list[str]
     end: int
@@ -54,7 +56,7 @@ def find_header(body: bytes, time_columns: tuple[str, ...]) -> Header:
                 last = index + _is_units(lines, index + 1)
                 return Header(delimiter, _names(lines, index), len(text[: lines[last].end].encode()))
     if not text.strip():
-        raise InvalidInputError(NO_READINGS)
+        raise InvalidInputError(NO_READINGS, code="no_readings")
     first_line = text.strip().splitlines()[0]
     raise MalformedBodyError(f"the CSV has no fields separated by commas, semicolons or tabs: {quote(first_line)}")
 
@@ -74,7 +76,8 @@ def _is_units(lines: list[_Line], index: int) -> bool:
     """A line such as `,,°C,[kWh]` between the names and the rows."""
     if not 0 < index < len(lines) - 1 or any(map(lines[index].holds, (_is_time, _is_number, _is_missing))):
         return False
-    cells, names = lines[index].cells, lines[index - 1].cells
+    cells = lines[index].cells
+    names = lines[index - 1].cells
     marked = any(re.fullmatch(r"|-|.*[°%/\[(].*", cell) for cell in cells)
     return marked and all(map(_is_unit, cells)) and len(cells) == len(names) and cells.count("") >= names.count("")
 
@@ -98,7 +101,9 @@ def _above_the_times(lines: list[_Line]) -> int | None:
             words = [i for i in above if not any(map(lines[i].holds, (_is_time, _is_number, _is_missing)))]
             names = [i for i in words if not lines[i].is_comment and not _is_units(lines, i)] or words
             if not above:
-                raise InvalidInputError(f"the CSV has no header row above {quote(' '.join(line.cells))}")
+                raise InvalidInputError(
+                    f"the CSV has no header row above {quote(' '.join(line.cells))}", code="missing_column"
+                )
             return names[-1] if names else above[0]
     return None
 

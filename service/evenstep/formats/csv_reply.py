@@ -33,7 +33,8 @@ def _inert(text: str) -> str:
 
 def _rows(batch: pa.RecordBatch, time_format: TimeFormat) -> bytes:
     # Ids and times repeat, so each distinct one is spelled once.
-    ids, times = pc.dictionary_encode(batch["id"]), pc.dictionary_encode(batch["timestamp"].cast(pa.int64()))
+    ids = pc.dictionary_encode(batch["id"])
+    times = pc.dictionary_encode(batch["timestamp"].cast(pa.int64()))
     names = [_inert(name) for name in ids.dictionary.to_pylist()]
     columns = [
         pa.array(names, pa.string()).take(ids.indices),

@@ -10,6 +10,7 @@ from evenstep.core.options import Options
 from evenstep.errors import EvenstepError
 from evenstep.formats.columns import is_text
 from evenstep.formats.roles import Roles, find_roles
+from evenstep.formats.stated_zones import zone_of_type
 
 
 def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] | None = None) -> Roles | None:
@@ -41,6 +42,11 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
         )
     )
     return roles if plain else None
+
+
+def stated_zone(schema: pa.Schema, roles: Roles) -> str | None:
+    """`Readings.zone` for a table that `plain_roles` has accepted."""
+    return zone_of_type(schema.field(roles.time[0]).type)
 
 
 def _is_plain_number(kind: pa.DataType) -> bool:

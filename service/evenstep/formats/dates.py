@@ -40,16 +40,26 @@ def days_since_epoch(texts: list[str], dayfirst: bool | None) -> list[int | None
 def _infer_dayfirst(dates: list[re.Match[str]]) -> bool:
     for match in dates:
         if match["mark"] == "-" and len(match["year"]) == 2:
-            raise InvalidInputError(f"{quote(match[0])} could start with its year; if it ends with it, set dayfirst")
+            raise InvalidInputError(
+                f"{quote(match[0])} could start with its year; if it ends with it, set dayfirst",
+                code="ambiguous_time",
+                option="dayfirst",
+            )
     day_first = next((m[0] for m in dates if int(m["first"]) > 12 and _days(m.groupdict(), True) is not None), None)
     day_second = next((m[0] for m in dates if int(m["second"]) > 12 and _days(m.groupdict(), False) is not None), None)
     if day_first and day_second:
         raise InvalidInputError(
-            f"{quote(day_first)} has its day first but {quote(day_second)} its month; mend one, or set dayfirst"
+            f"{quote(day_first)} has its day first but {quote(day_second)} its month; mend one, or set dayfirst",
+            code="ambiguous_time",
+            option="dayfirst",
         )
     unclear = next((m[0] for m in dates if int(m["first"]) != int(m["second"]) and _is_date_both_ways(m)), None)
     if unclear and not (day_first or day_second):
-        raise InvalidInputError(f"{quote(unclear)} could have its day or its month first; set dayfirst=true or false")
+        raise InvalidInputError(
+            f"{quote(unclear)} could have its day or its month first; set dayfirst=true or false",
+            code="ambiguous_time",
+            option="dayfirst",
+        )
     return bool(day_first)
 
 
@@ -58,7 +68,9 @@ def _is_date_both_ways(match: re.Match[str]) -> bool:
 
 
 def _days(parts: dict[str, str], dayfirst: bool) -> int | None:
-    year, month, day = int(parts["year"]), parts.get("month", "1"), parts.get("day", "1")
+    year = int(parts["year"])
+    month = parts.get("month", "1")
+    day = parts.get("day", "1")
     if len(parts["year"]) == 2:
         year = _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
     if "first" in parts:

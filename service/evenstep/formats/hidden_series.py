@@ -26,7 +26,10 @@ def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, rows: Rows, t
             both = ",".join([*roles.ids, name])
             raise InvalidInputError(
                 f"rows of one id and time differ in column {quote(name)}; set id_column to {quote(both)} "
-                f"to keep them apart, or to {quote(roles.ids[0])} to combine them"
+                f"to keep them apart, or to {quote(roles.ids[0])} to combine them",
+                code="ambiguous_column",
+                column=name,
+                option="id_column",
             )
 
 
@@ -44,5 +47,8 @@ def refuse_numbered_series(numbers: dict[str, Floats], times: Ints) -> None:
             if recurs and len(np.unique(time_of * len(labels) + label_of)) >= 0.95 * len(times):
                 raise InvalidInputError(
                     f"rows of one time differ in column {quote(name)}, as if it numbered the series; set id_column "
-                    f"to {quote(name)} to keep them apart, or to nothing (id_column=) to combine them"
+                    f"to {quote(name)} to keep them apart, or to nothing (id_column=) to combine them",
+                    code="ambiguous_column",
+                    column=name,
+                    option="id_column",
                 )

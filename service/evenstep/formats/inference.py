@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from evenstep.core.arrays import Array, offsets_of
 from evenstep.core.instants import UNITS
-from evenstep.core.limits import Limits
+from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, MalformedBodyError, listed, quote, suggestion
+from evenstep.formats.charsets import json_as_utf8
 from evenstep.formats.json_reply import errors_json
 from evenstep.formats.numbers import plain_numbers
 from evenstep.formats.rows import Rows
@@ -59,7 +60,7 @@ class _Header(msgspec.Struct):
 
 @dataclass(slots=True)
 class Inference:
-    """One request, and what its reply must remember of it."""
+    """One inference request: its header and tensors, and the time unit and series count that its reply needs."""
 
     header: _Header
     tensors: dict[str, Array]
@@ -67,25 +68,30 @@ class Inference:
     series: int = 1
 
     @classmethod
-    def parse(cls, body: bytes, header_length: str) -> "Inference":
+    def parse(cls, body: bytes, header_length: str, charset: str = "utf-8", limits: Limits = NO_LIMITS) -> "Inference":
         if header_length and not (header_length.isdecimal() and len(header_length) < 20):
             raise MalformedBodyError(f"Inference-Header-Content-Length is {quote(header_length)}, not a length")
         at = int(header_length or 0) or len(body)
+        text = json_as_utf8(body[:at], charset, limits)
         try:
             # Python's own parser, because Triton's client writes a missing value as a bare NaN.
-            header = msgspec.convert(json.loads(body[:at]), _Header)
+            header = msgspec.convert(json.loads(text), _Header)
             msgspec.json.encode([header.id, header.parameters, header.outputs])  # refuses lone surrogates
         except (ValueError, RecursionError) as error:
             raise MalformedBodyError(f"the body is not an inference request: {ascii(str(error)[:120])[1:-1]}") from None
         for each in [*header.inputs, *(header.outputs or ())]:
-            for name in _UNSUPPORTED.intersection(each.parameters or ()):
-                raise InvalidInputError(f"tensor {quote(each.name)}: the parameter {name} is not supported")
+            if name := min(_UNSUPPORTED.intersection(each.parameters or ()), default=None):
+                raise InvalidInputError(
+                    f"tensor {quote(each.name)}: the parameter {name} is not supported", code="invalid_tensor"
+                )
 
         tensors = {}
         for each in header.inputs:
             if each.name not in _INPUTS or each.name in tensors:
-                raise InvalidInputError(f"input {quote(each.name)} is unknown or repeated; send {listed(_INPUTS)}")
-            tensors[each.name], at = _tensor(each, body, at)
+                raise InvalidInputError(
+                    f"input {quote(each.name)} is unknown or repeated; send {listed(_INPUTS)}", code="invalid_tensor"
+                )
+            tensors[each.name], at = _read_tensor(each, body, at)
         if at != len(body):
             raise MalformedBodyError(f"the body has {len(body):,} bytes, but its header and tensors have {at:,}")
         return cls(header, tensors)
@@ -100,18 +106,26 @@ class Inference:
 
     def readings(self, options: Options, limits: Limits, faults: Faults) -> Readings:
         """The series are named by their positions, from 0."""
-        tensors, self.tensors = self.tensors, {}
-        for name in {"timestamps", "values"} - tensors.keys():
-            raise InvalidInputError(f"input {quote(name)} is missing")
-        ticks, values = tensors["timestamps"], tensors["values"]
+        tensors = self.tensors
+        self.tensors = {}
+        if name := min({"timestamps", "values"} - tensors.keys(), default=None):
+            raise InvalidInputError(f"input {quote(name)} is missing", code="invalid_tensor")
+        ticks = tensors["timestamps"]
+        values = tensors["values"]
         if ticks.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(ticks) or values.size == 0:
             shapes = f"{list(ticks.shape)} and {list(values.shape)}"
-            raise InvalidInputError(f"timestamps and values must be [N], and [N] or [N, columns], not {shapes}")
+            raise InvalidInputError(
+                f"timestamps and values must be [N], and [N] or [N, columns], not {shapes}", code="invalid_tensor"
+            )
         values = values.reshape(len(ticks), -1)
         limits.check_table(*values.shape)
         names = options.value_columns or ("value",)
         if len(set(names)) != len(names) or len(names) != values.shape[1]:
-            raise InvalidInputError(f"give each of the {values.shape[1]} columns of values a name in value_columns")
+            raise InvalidInputError(
+                f"give each of the {values.shape[1]} columns of values a name in value_columns",
+                code="invalid_option",
+                option="value_columns",
+            )
         offsets = tensors.get("offsets", np.array([0, len(ticks)])).astype(np.int64)
         if (
             offsets.ndim != 1
@@ -119,10 +133,13 @@ class Inference:
             or offsets[-1] != len(ticks)
             or (np.diff(offsets) < 0).any()
         ):
-            raise InvalidInputError(f"offsets must rise from 0 to {len(ticks)}, the number of timestamps")
+            raise InvalidInputError(
+                f"offsets must rise from 0 to {len(ticks)}, the number of timestamps", code="invalid_tensor"
+            )
         limits.check_table(len(offsets), 16)  # a series without readings costs memory too
 
-        self.unit, self.series = options.time_unit or epoch_unit(ticks), len(offsets) - 1
+        self.unit = options.time_unit or epoch_unit(ticks)
+        self.series = len(offsets) - 1
         rows = Rows.of_entries([str(index) for index in range(self.series)], np.diff(offsets).tolist(), faults)
         times, _ = read_times("timestamps", pa.array(ticks), rows, options.model_copy(update={"time_unit": self.unit}))
         columns = {name: values[:, index].astype(np.float64, copy=False) for index, name in enumerate(names)}
@@ -130,11 +147,17 @@ class Inference:
 
     def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[bytes | memoryview]]:
         """The length of the JSON if tensors follow it, and the body."""
-        tensors, parameters = self._outputs(result), self.header.parameters or {}
-        outputs, raw = [], []
+        tensors = self._outputs(result)
+        parameters = self.header.parameters or {}
+        outputs = []
+        raw = []
         for wanted in {each.name: each for each in self.header.outputs or map(_Output, tensors)}.values():
             if wanted.name not in tensors:
-                raise InvalidInputError(f"there is no output {quote(wanted.name)}; {suggestion(wanted.name, tensors)}")
+                raise InvalidInputError(
+                    f"there is no output {quote(wanted.name)}; {suggestion(wanted.name, tensors)}",
+                    code="unknown_column",
+                    column=wanted.name,
+                )
             array = tensors[wanted.name]
             output = {"name": wanted.name, "datatype": DATATYPES[array.dtype.type], "shape": [len(array)]}
             if (wanted.parameters or {}).get("binary_data", parameters.get("binary_data_output")):
@@ -156,14 +179,24 @@ class Inference:
         return len(text) if raw else None, chunks
 
     def _outputs(self, result: Result) -> dict[str, Array]:
-        for name in result.dtypes.keys() & {"timestamps", "offsets"}:
-            raise InvalidInputError(f"a column cannot be named {quote(name)}; rename it in value_columns")
-        tables, counts = [piece() for piece in result.pieces], np.zeros(self.series, np.int64)
+        if name := min(result.dtypes.keys() & {"timestamps", "offsets"}, default=None):
+            raise InvalidInputError(
+                f"a column cannot be named {quote(name)}; rename it in value_columns",
+                code="duplicate_column",
+                column=name,
+                option="value_columns",
+            )
+        tables = [piece() for piece in result.pieces]
+        counts = np.zeros(self.series, np.int64)
         for table in tables:  # a skipped series keeps its place, with no rows
             counts[list(map(int, table.ids))] = np.diff(table.offsets)
         ticks, rest = np.divmod(np.concatenate([counts[:0], *(table.times for table in tables)]), UNITS[self.unit])
         if rest.any():
-            raise InvalidInputError(f"the grid's times are not whole {self.unit}; send timestamps in a finer unit")
+            raise InvalidInputError(
+                f"the grid's times are not whole {self.unit}; send timestamps in a finer unit",
+                code="invalid_time",
+                option="time_unit",
+            )
         columns = {
             name: np.concatenate([np.empty(0, dtype), *(table.columns[name] for table in tables)])
             for name, dtype in result.dtypes.items()
@@ -171,30 +204,34 @@ class Inference:
         return {"timestamps": ticks, "offsets": offsets_of(counts), **columns}
 
 
-def _tensor(given: _Input, body: bytes, at: int) -> tuple[Array, int]:
+def _read_tensor(tensor: _Input, body: bytes, at: int) -> tuple[Array, int]:
     """An input as an array, and where the next one's bytes start."""
-    place, count = f"input {quote(given.name)}", math.prod(given.shape)
-    dtype = _INPUTS[given.name].get(given.datatype)
+    place = f"input {quote(tensor.name)}"
+    count = math.prod(tensor.shape)
+    dtype = _INPUTS[tensor.name].get(tensor.datatype)
     if dtype is None:
         raise InvalidInputError(
-            f"{place} is {quote(given.datatype)}, not {'FP64' if given.name == 'values' else 'INT64'}"
+            f"{place} is {quote(tensor.datatype)}, not {'FP64' if tensor.name == 'values' else 'INT64'}",
+            code="invalid_tensor",
         )
-    if max(given.shape, default=0) > len(body):
-        raise InvalidInputError(f"{place} has a shape that is larger than the body")
+    if max(tensor.shape, default=0) > len(body):
+        raise InvalidInputError(f"{place} has a shape that is larger than the body", code="invalid_tensor")
 
-    size = (given.parameters or {}).get("binary_data_size")
+    size = (tensor.parameters or {}).get("binary_data_size")
     if size is not None:
         if size != count * np.dtype(dtype).itemsize or at + size > len(body):
-            raise MalformedBodyError(f"{place}: binary_data_size fits neither its shape {given.shape} nor the body")
-        return np.require(np.frombuffer(body, dtype, count, at), requirements="A").reshape(given.shape), at + int(size)
+            raise MalformedBodyError(f"{place}: binary_data_size fits neither its shape {tensor.shape} nor the body")
+        return np.require(np.frombuffer(body, dtype, count, at), requirements="A").reshape(tensor.shape), at + int(size)
 
-    data = given.data or []
-    if len(given.shape) == 2 and data and all(isinstance(row, list) and len(row) == given.shape[1] for row in data):
+    data = tensor.data or []
+    if len(tensor.shape) == 2 and data and all(isinstance(row, list) and len(row) == tensor.shape[1] for row in data):
         data = [number for row in data for number in row]
-    array = plain_numbers(data) if given.name == "values" else _whole_numbers(data)
+    array = plain_numbers(data) if tensor.name == "values" else _whole_numbers(data)
     if array is None or len(array) != count:
-        raise InvalidInputError(f"{place} must hold {count} {'' if given.name == 'values' else 'whole '}numbers")
-    return array.reshape(given.shape), at
+        raise InvalidInputError(
+            f"{place} must hold {count} {'' if tensor.name == 'values' else 'whole '}numbers", code="invalid_tensor"
+        )
+    return array.reshape(tensor.shape), at
 
 
 def _whole_numbers(data: list[Any]) -> Array:

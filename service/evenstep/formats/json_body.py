@@ -57,10 +57,12 @@ def read_json(body: bytes, options: Options, limits: Limits, faults: Faults) -> 
     if reader.compacts:
         with contextlib.suppress(NotOneListError):
             return reader.read(*only_list(body))
-    document, key = parse(body, "the body"), ""
+    document = parse(body, "the body")
+    key = ""
     if isinstance(document, dict):
         if "series" in document or "timestamps" in document or "values" in document:
-            document, key = document.get("series", [document]), "series"
+            document = document.get("series", [document])
+            key = "series"
         elif "status" in document:
             document = _prometheus_result(document)
     if not isinstance(document, list):
@@ -85,7 +87,8 @@ class _Reader(NamedTuple):
     def read(self, key: str, items: Iterator[Any]) -> Readings:
         """A list's first item tells its shape, unless its key does."""
         head = list(islice(items, 2))
-        first, items = head[0] if head and isinstance(head[0], dict) else {}, chain(head, items)
+        first = head[0] if head and isinstance(head[0], dict) else {}
+        items = chain(head, items)
         if key == "series" or "timestamps" in first:
             entries = _series_entries(items, len(head), self.faults)
         elif isinstance(first.get("metric"), dict):
@@ -96,11 +99,12 @@ class _Reader(NamedTuple):
         return _read_entries(list(entries), self.options, self.limits, self.faults)
 
     def read_rows(self, items: Iterator[Any]) -> Readings:
-        parts, count = dict[str, list[Column]](), 0
+        parts = dict[str, list[Column]]()
+        count = 0
         while rows := list(islice(items, _ROWS_A_PIECE)):
             for number, row in enumerate(rows, count + 1):
                 if not isinstance(row, dict):
-                    raise InvalidInputError(f"row {number} is {quote(row)}, not an object; {_SHAPES}")
+                    raise InvalidInputError(f"row {number} is {quote(row)}, not an object; {_SHAPES}", row=number)
             names = dict.fromkeys(chain(parts, *rows))
             self.limits.check_table(count + len(rows), len(names))
             for name in names:
@@ -118,9 +122,13 @@ def _series_entries(items: Iterable[Any], count: int, faults: Faults) -> Iterato
             raise InvalidInputError(f"entry {number} of 'series' is {quote(item)}, not an object; {_SHAPES}")
         name = item.get("id")
         if name is None and count > 1:
-            raise InvalidInputError(f"entry {number} of 'series' has no 'id', which each of several entries needs")
+            raise InvalidInputError(
+                f"entry {number} of 'series' has no 'id', which each of several entries needs", code="invalid_id"
+            )
         if isinstance(name, bool | list | dict):
-            raise InvalidInputError(f"the id of entry {number} is {quote(name)}, not text or a number")
+            raise InvalidInputError(
+                f"the id of entry {number} is {quote(name)}, not text or a number", code="invalid_id"
+            )
         name = DEFAULT_ID if name is None else str(name)
         times: Any = item.get("timestamps")
         values: Any = item.get("values")
@@ -165,19 +173,20 @@ def _prometheus_entry(item: Any) -> _Entry:
         raise InvalidInputError(f"not a Prometheus range-query result: {str(error)[:120]}") from None
     name = series.metric.pop("__name__", "")
     labels = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in sorted(series.metric.items()))
-    times, values = [time for time, _ in series.values], [value for _, value in series.values]
+    times = [time for time, _ in series.values]
+    values = [value for _, value in series.values]
     return _Entry(f"{name}{{{labels}}}" if labels or not name else name, times, {"value": values})
 
 
 def _read_entries(entries: list[_Entry], options: Options, limits: Limits, faults: Faults) -> Readings:
     if not entries and not faults.errors:
-        raise InvalidInputError(NO_READINGS)
+        raise InvalidInputError(NO_READINGS, code="no_readings")
     counts = [len(entry.times) for entry in entries]
     rows = Rows.of_entries([entry.id for entry in entries], counts, faults)
     names = list(dict.fromkeys(chain.from_iterable(entry.columns for entry in entries))) or ["value"]
     if options.value_columns:
         known = Names(names)
-        names = [known.find(name, "value_columns") for name in options.value_columns]
+        names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
     limits.check_table(sum(counts) + len(entries), len(names))
 
     times, local = read_times("timestamps", _joined([entry.times for entry in entries]), rows, options)

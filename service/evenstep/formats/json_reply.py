@@ -17,18 +17,23 @@ from evenstep.errors import EvenstepError, InvalidInputError, error_from
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NS = np.dtype("M8[ns]")
 _CHUNK_BYTES = 2**20
-_EPOCH, _FINEST_TABLE = date(1970, 1, 1), 5 * SECOND
+_EPOCH = date(1970, 1, 1)
+_FINEST_TABLE = 5 * SECOND
 
 
 def write_json(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
-    chunk, size, separator = [b'{"series":['], 0, b""
+    chunk = [b'{"series":[']
+    size = 0
+    separator = b""
     for piece in result.pieces:
         for series in _series(piece(), time_format):
             chunk += separator, series
-            size, separator = size + len(series), b","
+            size = size + len(series)
+            separator = b","
             if size > _CHUNK_BYTES:
                 yield b"".join(chunk)
-                chunk, size = [], 0
+                chunk = []
+                size = 0
     errors = b"" if result.errors is None else b',"errors":' + errors_json(result.errors)
     yield b"".join([*chunk, b"]", errors, b"}"])
 
@@ -72,17 +77,20 @@ def write_single_series(name: str, step: str, timestamps: Any, columns: dict[str
 
 
 def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat) -> Any:
-    """A grid's times from a multiple of its width, as `write_lone_series` takes them."""
+    """A grid's times from a multiple of its width, as `write_single_series` takes them."""
     if time_format != "iso" or width % _FINEST_TABLE or DAY % width or width > HOUR:
         return _timestamps(np.arange(count) * width + first, time_format)
     # Writing each date into a table of times is several times as fast as spelling every time.
-    table, pieces = _times_of_day(width), [b"["]
+    table = _times_of_day(width)
+    pieces = [b"["]
     day, at = divmod(first // width, len(table))
     while count > 0:
         times = table[at : at + count].copy()
         np.ndarray(len(times), "S10", times, 1, times.strides).fill(_date(day))
         pieces.append(times.tobytes())
-        count, day, at = count - len(times), day + 1, 0
+        count = count - len(times)
+        day = day + 1
+        at = 0
     return orjson.Fragment(b"".join([*pieces[:-1], pieces[-1][:-1], b"]"]))
 
 

@@ -1,6 +1,5 @@
 """JSON text to Python values. A large list is parsed in pieces, as one call would hold the GIL throughout."""
 
-import codecs
 import json
 import re
 import time
@@ -40,14 +39,15 @@ def parse(text: bytes, place: str) -> Any:
     return document
 
 
-def _let_others_run() -> None:
-    # Arrow and NumPy let go of the GIL for an instant, which resets a waiting thread's claim without meeting it.
+def _release_gil() -> None:
+    # Arrow and NumPy release the GIL too briefly for a waiting thread to take it, yet that restarts its switch timer.
     time.sleep(1e-6)
 
 
 def lines(body: bytes) -> Iterator[Any]:
     """The value on each line that is not blank."""
-    start, number = len(codecs.BOM_UTF8) * body.startswith(codecs.BOM_UTF8), 0
+    start = 0
+    number = 0
     while start < len(body):
         stop = body.find(b"\n", start + _PIECE_BYTES) + 1 or len(body)
         for line in body[start:stop].splitlines():
@@ -55,7 +55,7 @@ def lines(body: bytes) -> Iterator[Any]:
             if line.strip():
                 yield parse(line, f"line {number}")
         if (start := stop) < len(body):
-            _let_others_run()
+            _release_gil()
 
 
 def only_list(body: bytes) -> tuple[str, Iterator[Any]]:
@@ -82,5 +82,6 @@ def _items(body: bytes, start: int, end: int) -> Iterator[Any]:
             size = 4 * (stop - start)
             continue
         yield from items
-        start, size = cut.end() if cut else end, _PIECE_BYTES
-        _let_others_run()
+        start = cut.end() if cut else end
+        size = _PIECE_BYTES
+        _release_gil()

@@ -37,7 +37,7 @@ def by_name(names: list[str], columns: Iterable[Column]) -> dict[str, Column]:
     table: dict[str, Column] = {}
     for name, column in zip(names, columns, strict=True):
         if name in table:
-            raise InvalidInputError(f"two columns are named {quote(name)}")
+            raise InvalidInputError(f"two columns are named {quote(name)}", code="duplicate_column", column=name)
         table[name] = column
     return table
 
@@ -47,7 +47,7 @@ def read_table(
 ) -> Readings:
     length = len(next(iter(columns.values()), ()))
     if length == 0:
-        raise InvalidInputError(NO_READINGS)
+        raise InvalidInputError(NO_READINGS, code="no_readings")
     roles = find_roles(columns, options, from_text=text is not None)
     rows = _rows({name: columns[name] for name in roles.ids}, length, faults, text)
 
@@ -71,7 +71,8 @@ def _rows(id_columns: dict[str, Column], length: int, faults: Faults, text: Text
         changes |= _changes(name, column)
     run_offsets = np.concatenate([[0], np.flatnonzero(changes) + 1, [length]])
 
-    run_keys, names = np.zeros(len(run_offsets) - 1, np.int64), [""]
+    run_keys = np.zeros(len(run_offsets) - 1, np.int64)
+    names = [""]
     for position, column in enumerate(columns):
         spellings, codes = _spellings(column, run_offsets[:-1], trim=text is not None)
         keys, run_keys = distinct(pa.array(run_keys * len(spellings) + codes))
@@ -84,7 +85,12 @@ def _rows(id_columns: dict[str, Column], length: int, faults: Faults, text: Text
     if text:
         rows.number = text.number
     if "" in series and len(series) > 1:
-        rows.reject(rows.series() == series[""], lambda _: f"the id in column {listed(id_columns)} is missing")
+        rows.reject(
+            rows.series() == series[""],
+            lambda _: f"the id in column {listed(id_columns)} is missing",
+            "invalid_id",
+            next(iter(id_columns)),
+        )
     return rows
 
 
@@ -94,7 +100,9 @@ def _changes(name: str, column: Column) -> Mask:
         codes = distinct(column)[1]
         return np.asarray(codes[1:] != codes[:-1])
     if pa.types.is_nested(column.type):
-        raise InvalidInputError(f"column {quote(name)} holds {column.type}, which cannot be an id")
+        raise InvalidInputError(
+            f"column {quote(name)} holds {column.type}, which cannot be an id", code="invalid_id", column=name
+        )
     try:
         return mask_of(lambda rows: _neighbours_differ(column[rows.start : rows.stop + 1]), len(column) - 1)
     except pa.ArrowNotImplementedError:
@@ -108,10 +116,12 @@ def _neighbours_differ(column: Column) -> Column:
         _, offsets, letters = column.buffers()
         ends = np.frombuffer(offsets, np.int32 if isinstance(column, pa.StringArray) else np.int64)
         ends = ends[column.offset : column.offset + len(column) + 1]
-        start, width = int(ends[0]), int(ends[1] - ends[0])
+        start = int(ends[0])
+        width = int(ends[1] - ends[0])
         # Ids mostly have one length. They can then be compared as whole words, several times as fast as texts.
         if 0 < width <= _WIDEST_AS_WORDS and (np.diff(ends) == width).all():
-            size, differ = min(8, 1 << width.bit_length() - 1), np.zeros(len(column) - 1, bool)
+            size = min(8, 1 << width.bit_length() - 1)
+            differ = np.zeros(len(column) - 1, bool)
             for at in {*range(0, width - size, size), width - size}:
                 words = np.ndarray(len(column), f"u{size}", letters, start + at, (width,)).copy()
                 differ |= words[1:] != words[:-1]
@@ -130,7 +140,9 @@ def _spellings(column: Column, rows: Ints, *, trim: bool) -> tuple[list[str], In
             return [str(UUID(bytes=value)) if value else "" for value in values.to_pylist()], codes
         texts = values.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:
-        raise InvalidInputError(f"an id column holds {value_type(column)}, which is not text") from None
+        raise InvalidInputError(
+            f"an id column holds {value_type(column)}, which is not text", code="invalid_id"
+        ) from None
     return (pc.utf8_trim_whitespace(texts) if trim else texts).to_pylist(), codes
 
 
@@ -140,7 +152,7 @@ def _join_date_and_clock(dates: Column, clocks: Column) -> Column:
         values, rows = distinct(as_text(column) if isinstance(column, list) else column)
         if not is_text(values.type):
             if pa.types.is_nested(values.type):
-                raise InvalidInputError(f"a time column holds {values.type}")
+                raise InvalidInputError(f"a time column holds {values.type}", code="invalid_time")
             values = plain(values).cast(pa.large_string())
         values = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(values), 0, 64)
         texts.append((values if texts else pc.replace_substring_regex(values, r"[ T]00:00[:.0]*$", "")).take(rows))

@@ -13,6 +13,7 @@ from evenstep.core.table import Result
 from evenstep.errors import UnsupportedFormatError, quote
 from evenstep.formats.arrow_body import read_arrow
 from evenstep.formats.arrow_reply import write_arrow, write_parquet
+from evenstep.formats.charsets import as_utf8, json_as_utf8
 from evenstep.formats.compression import codec_for, decompress
 from evenstep.formats.csv_body import read_csv
 from evenstep.formats.csv_reply import write_csv
@@ -22,6 +23,8 @@ from evenstep.formats.parquet_body import ParquetBody
 
 
 class Media(StrEnum):
+    """A format of a body or a reply, by its content type."""
+
     JSON = "application/json"
     NDJSON = "application/x-ndjson"
     CSV = "text/csv"
@@ -50,6 +53,8 @@ _CODEC_BY_SUFFIX = {".gz": "gzip", ".zst": "zstd"}
 
 
 class BodyFormat(NamedTuple):
+    """How a body is written: its format, the charset that it declares, and its compression."""
+
     media: Media
     charset: str = "utf-8"
     codec: str | None = None
@@ -61,7 +66,8 @@ def body_format(content_type: str, content_encoding: str) -> BodyFormat:
     media = _BY_TYPE.get(header.get_content_type())
     if media is None:
         raise UnsupportedFormatError(f"Content-Type {quote(content_type)} is not one of {', '.join(Media)}")
-    return BodyFormat(media, header.get_content_charset("utf-8"), codec_for(content_encoding))
+    charset = header.get_content_charset("utf-8")
+    return BodyFormat(media, "utf-8" if charset in ("", "utf8") else charset, codec_for(content_encoding))
 
 
 def file_format(path: PurePath) -> BodyFormat:
@@ -88,11 +94,11 @@ def decode(body: bytes, form: BodyFormat, options: Options, limits: Limits, faul
         body = decompress(body, form.codec, limits)
     match form.media:
         case Media.JSON:
-            return read_json(body, options, limits, faults)
+            return read_json(json_as_utf8(body, form.charset, limits), options, limits, faults)
         case Media.NDJSON:
-            return read_ndjson(body, options, limits, faults)
+            return read_ndjson(json_as_utf8(body, form.charset, limits), options, limits, faults)
         case Media.CSV:
-            return read_csv(body, form.charset, options, faults)
+            return read_csv(as_utf8(body, form.charset, limits), options, faults)
         case Media.ARROW:
             return read_arrow(body, options, limits, faults)
         case Media.PARQUET:

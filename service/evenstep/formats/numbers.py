@@ -56,7 +56,9 @@ def read_numbers(
         elif is_number(value_type(column)) or pa.types.is_null(column.type):
             numbers[name] = _to_floats(plain(column))
         else:
-            raise InvalidInputError(f"column {quote(name)} holds {value_type(column)}, not numbers")
+            raise InvalidInputError(
+                f"column {quote(name)} holds {value_type(column)}, not numbers", code="invalid_number", column=name
+            )
     if texts:
         clean = _read_clean(texts) if decimal == "point" or not (decimal or semicolons) else None
         numbers |= clean or _read_styled(texts, rows, decimal, semicolons, hint)
@@ -89,7 +91,7 @@ def _from_json(name: str, values: list[Any], rows: Rows) -> Floats | pa.Array:
     # Among true numbers, the only text allowed is a word for "missing".
     texts = pa.array([value if isinstance(value, str) else None for value in values], pa.large_string())
     bad = ~matches(tidy(texts), MISSING) | np.array([isinstance(value, bool | list | dict) for value in values])
-    rows.reject(bad, lambda row: _not_a_number(name, values, row))
+    rows.reject(bad, lambda row: _not_a_number(name, values, row), "invalid_number", name)
     largest = float(np.finfo(np.float64).max)
     return np.array([v if type(v) in (int, float) and abs(v) <= largest else math.nan for v in values], np.float64)
 
@@ -141,10 +143,14 @@ def _read_styled(
             row = int((each.unclear["."] | each.unclear[","])[each.rows].argmax())
             raise InvalidInputError(
                 f"row {rows.number(row)}: {quote(cell(texts[name], row))} in column {quote(name)} could hold a decimal "
-                "mark or a thousands separator; set decimal=point or decimal=comma"
+                "mark or a thousands separator; set decimal=point or decimal=comma",
+                code="ambiguous_number",
+                row=rows.number(row),
+                column=name,
+                option="decimal",
             )
         numbers[name], bad = each.read(mark)
-        rows.reject(bad, lambda row: _not_a_number(name, texts[name], row) + hint)  # noqa: B023  (called at once)
+        rows.reject(bad, lambda row: _not_a_number(name, texts[name], row) + hint, "invalid_number", name)  # noqa: B023  (called at once)
     return numbers
 
 

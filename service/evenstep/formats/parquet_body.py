@@ -28,7 +28,8 @@ class ParquetBody:
     """A Parquet file whose footer is within the limits."""
 
     def __init__(self, body: bytes, limits: Limits) -> None:
-        self._buffer, self._limits = pa.py_buffer(body), limits
+        self._buffer = pa.py_buffer(body)
+        self._limits = limits
         with _refusing_damage():
             file = pq.ParquetFile(pa.BufferReader(self._buffer))
             self._metadata = file.metadata
@@ -58,7 +59,8 @@ class ParquetBody:
 
     def _read_measuring(self) -> pa.Table:
         """For delta-encoded text, which Arrow cannot read as a dictionary and whose size no footer gives."""
-        batches, size = [], 0
+        batches = []
+        size = 0
         for batch in self._open([]).iter_batches(_ROWS_PER_CHECK, columns=self.schema.names):
             size += batch.nbytes
             self._limits.check_size(size, _DECODED)

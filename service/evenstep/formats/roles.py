@@ -24,6 +24,8 @@ _LONGEST_SAMPLE = 100
 
 
 class Content(Enum):
+    """What a column holds."""
+
     TIME = auto()
     CLOCK = auto()
     NUMBER = auto()
@@ -35,6 +37,8 @@ class Content(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Roles:
+    """The columns that hold a table's time, id and values."""
+
     time: tuple[str, ...]
     """One column, or a date and a clock time."""
     ids: tuple[str, ...]
@@ -45,8 +49,10 @@ class Roles:
 
 class _Finder:
     def __init__(self, columns: dict[str, Column], from_text: bool) -> None:
-        self._columns, self._from_text = columns, from_text
-        self._names, self._contents = Names(columns), dict[str, Content]()
+        self._columns = columns
+        self._from_text = from_text
+        self._names = Names(columns)
+        self._contents = dict[str, Content]()
         self.free = dict.fromkeys(columns)
 
     def content(self, name: str) -> Content:
@@ -60,10 +66,15 @@ class _Finder:
     def named(self, names: frozenset[str]) -> list[str]:
         return [name for name in self.free if fold(name) in names]
 
-    def claim(self, names: list[str]) -> tuple[str, ...]:
+    def claim(self, names: list[str], option: str | None = None) -> tuple[str, ...]:
         for name in names:
             if name not in self.free:
-                raise InvalidInputError(f"column {quote(name)} is named twice in the options")
+                raise InvalidInputError(
+                    f"column {quote(name)} is named twice in the options",
+                    code="invalid_option",
+                    column=name,
+                    option=option,
+                )
             del self.free[name]
         return tuple(names)
 
@@ -74,7 +85,7 @@ class _Finder:
         for joint in (",", ", "):  # a name may itself hold a comma
             if joint.join(wanted) in self._columns and wanted:
                 wanted = (joint.join(wanted),)
-        return self.claim([self._names.find(name, option) for name in wanted])
+        return self.claim([self._names.find(name, option, option=option) for name in wanted], option)
 
     def find_time(self) -> tuple[str, ...]:
         found = self.named(TIME_NAMES)
@@ -85,11 +96,19 @@ class _Finder:
             name for name in self.holding(Content.NUMBER) if _all_match(self._columns[name], _RECENT_EPOCH)
         ]
         if not found:
-            raise InvalidInputError(f"no time column among {listed(self._columns)}; name it with time_column")
+            raise InvalidInputError(
+                f"no time column among {listed(self._columns)}; name it with time_column",
+                code="missing_column",
+                option="time_column",
+            )
         clocks = self.holding(Content.CLOCK) if len(found) == 1 and self._is_dates_alone(found[0]) else []
         for candidates in (found, clocks):
             if len(candidates) > 1:
-                raise InvalidInputError(f"{listed(candidates)} could each be the time; choose with time_column")
+                raise InvalidInputError(
+                    f"{listed(candidates)} could each be the time; choose with time_column",
+                    code="ambiguous_column",
+                    option="time_column",
+                )
         return self.claim(found + clocks)
 
     def find_id(self) -> tuple[str, ...]:
@@ -98,7 +117,11 @@ class _Finder:
             has_numbers = any(not self._is_row_index(name) for name in self.holding(Content.NUMBER))
             found = self.holding(Content.TEXT, Content.DIGITS) if has_numbers else self.holding(Content.TEXT)
         if len(found) > 1:
-            raise InvalidInputError(f"{listed(found)} could each be the id; choose one or several with id_column")
+            raise InvalidInputError(
+                f"{listed(found)} could each be the id; choose one or several with id_column",
+                code="ambiguous_column",
+                option="id_column",
+            )
         return self.claim(found)
 
     def find_values(self) -> tuple[str, ...]:
@@ -119,13 +142,17 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
     time, ids, values = (finder.claim_option(options, name) for name in ("time_column", "id_column", "value_columns"))
     time = time or finder.find_time()
     if len(time) > 2:
-        raise InvalidInputError("time_column takes one column, or a date and a clock column")
+        raise InvalidInputError(
+            "time_column takes one column, or a date and a clock column", code="invalid_option", option="time_column"
+        )
     chosen_ids = finder.find_id() if ids is None else ids
     values = values or finder.find_values()
     if not values:
         others = [name for name in columns if name not in time and fold(name) not in ID_NAMES]
         example = f": {quote(others[0])} holds {quote(sample(columns[others[0]])[0])}" if others else ""
-        raise InvalidInputError(f"no column of numbers among {listed(columns)}{example}")
+        raise InvalidInputError(
+            f"no column of numbers among {listed(columns)}{example}", code="missing_column", option="value_columns"
+        )
     return Roles(time, chosen_ids, values, tuple(finder.holding(Content.TEXT)) if ids is None else ())
 
 

@@ -9,14 +9,17 @@ from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
 from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.zones import Clock
-from evenstep.errors import InvalidInputError, quote
+from evenstep.errors import Code, InvalidInputError, quote
 
 DEFAULT_ID = "0"
 
 
 @dataclass(slots=True)
 class Rows:
-    """Rows as runs of one id. Run `r` is rows `run_offsets[r]:run_offsets[r + 1]` of series `run_series[r]`."""
+    """A body's rows, as runs of one id.
+
+    Run `r` is rows `run_offsets[r]:run_offsets[r + 1]` of series `run_series[r]`.
+    """
 
     ids: list[str]
     run_series: Ints
@@ -28,7 +31,9 @@ class Rows:
     def __post_init__(self) -> None:
         longest = max(self.ids, key=len, default="")
         if len(longest) > MAX_ID_LENGTH:
-            raise InvalidInputError(f"the id {quote(longest)} is over the limit of {MAX_ID_LENGTH} characters")
+            raise InvalidInputError(
+                f"the id {quote(longest)} is over the limit of {MAX_ID_LENGTH} characters", code="invalid_id"
+            )
 
     @classmethod
     def of_entries(cls, ids: list[str], counts: list[int], faults: Faults) -> "Rows":
@@ -48,22 +53,24 @@ class Rows:
         """Each row's series."""
         return np.repeat(self.run_series, np.diff(self.run_offsets))
 
-    def reject(self, bad: Mask, cause: Callable[[int], str]) -> None:
+    def reject(self, bad: Mask, cause: Callable[[int], str], code: Code, column: str) -> None:
         """Fault each series at its first bad row."""
         rows = np.flatnonzero(bad)[: None if self.faults.skip else 1]
         series = self.run_series[self.run_offsets.searchsorted(rows, "right") - 1]
         for first in np.sort(np.unique(series, return_index=True)[1]):
             row = int(rows[first])
-            self.faults.add(self.ids[series[first]], cause(row), row=self.number(row))
+            self.faults.add(self.ids[series[first]], cause(row), code, row=self.number(row), column=column)
 
     def gather(self, times: Ints, local: Mask | bool, zone: str, values: dict[str, Floats]) -> Readings:
         """Group by series, resolve wall-clock times while the rows are still in the order sent, then sort."""
-        offsets, order = self.run_offsets, None
+        offsets = self.run_offsets
+        order = None
         if len(self.run_series) > len(self.ids):
             series = self.series()
             order = np.argsort(series.astype(np.min_scalar_type(len(self.ids))), kind="stable")
             offsets = offsets_of(np.bincount(series, minlength=len(self.ids)))
-            times, local = times[order], local if isinstance(local, bool) else local[order]
+            times = times[order]
+            local = local if isinstance(local, bool) else local[order]
 
         if zone != "UTC" and np.count_nonzero(local):
             rows = slice(None) if isinstance(local, bool) else local
@@ -73,7 +80,8 @@ class Rows:
         steps_back = (times[1:] < times[:-1]).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():
             by_time = np.lexsort((times, _owners(offsets)))
-            times, order = times[by_time], by_time if order is None else order[by_time]
+            times = times[by_time]
+            order = by_time if order is None else order[by_time]
 
         columns = [column if order is None else column[order] for column in values.values()]
         return Readings(self.ids, tuple(values), offsets, times, columns).without(self.faults)

@@ -18,7 +18,8 @@ from evenstep.formats.rows import DEFAULT_ID
 from evenstep.formats.times import clean_times
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_WHOLE_SECONDS, _SECONDS = b'"0000-00-00T00:00:00Z"', np.dtype("M8[s]")
+_WHOLE_SECONDS = b'"0000-00-00T00:00:00Z"'
+_SECONDS = np.dtype("M8[s]")
 _EPOCH_UNITS = {b"0" * 10: SECOND, b"0" * 13: MILLISECOND}  # no date is written with this many digits
 
 
@@ -32,10 +33,13 @@ class _Document(_Series, gc=False, forbid_unknown_fields=True):
     series: tuple[_Series] | msgspec.UnsetType = msgspec.UNSET
 
 
-_DOCUMENT, _LIST = msgspec.json.Decoder(_Document), msgspec.json.Decoder(list[int | float | str])
+_DOCUMENT = msgspec.json.Decoder(_Document)
+_LIST = msgspec.json.Decoder(list[int | float | str])
 
 
 class SingleSeries(NamedTuple):
+    """One clean series, as the fast decoder gives it."""
+
     id: str
     columns: tuple[str, ...]
     times: Ints
@@ -48,7 +52,8 @@ def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
     try:
         document = _DOCUMENT.decode(body)
         series = document if document.series is msgspec.UNSET else document.series[0]
-        name, columns = str(series.id), series.values if isinstance(series.values, dict) else {"value": series.values}
+        name = str(series.id)
+        columns = series.values if isinstance(series.values, dict) else {"value": series.values}
         count = len(next(iter(columns.values()), None) or ())
         ticks, unit = _ticks(bytes(series.timestamps), count, options)
         if ticks is None or not 0 < len(ticks) == count or np.count_nonzero(ticks[1:] < ticks[:-1]):

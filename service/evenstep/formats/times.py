@@ -38,7 +38,8 @@ Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
 _UNIT_NAMES = {Kind.S: "seconds", Kind.MS: "milliseconds", Kind.US: "microseconds", Kind.NS: "nanoseconds"}
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _UNIT_SIZES = np.array(list(UNITS.values()))
-_ZONED, _LOCAL = pa.timestamp("ns", "UTC"), pa.timestamp("ns")
+_ZONED = pa.timestamp("ns", "UTC")
+_LOCAL = pa.timestamp("ns")
 _has_offset = re.compile(r":.*[Z+-]").search
 _EPOCH = r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?"
 
@@ -49,6 +50,8 @@ _SPREADSHEET_DAYS = (10_000, 80_000)  # 1927 to 2119
 
 
 class Times(NamedTuple):
+    """A parsed time column: nanoseconds, and how each row was written."""
+
     ns: Ints
     kinds: Array
     """One Kind for all rows, or an array of them."""
@@ -61,9 +64,15 @@ def read_times(
     ns, kinds = _parse(name, column, options, from_text)
     if isinstance(kinds, int):
         return ns, kinds == Kind.LOCAL
-    rows.reject(kinds < Kind.LOCAL, lambda row: _explain(cell(column, row), kinds[row], f" in column {quote(name)}"))
+    rows.reject(
+        kinds < Kind.LOCAL,
+        lambda row: _explain(cell(column, row), kinds[row], f" in column {quote(name)}"),
+        "invalid_time",
+        name,
+    )
 
-    units, series = np.maximum(kinds, Kind.ZONED), rows.series()
+    units = np.maximum(kinds, Kind.ZONED)
+    series = rows.series()
     first_rows = np.zeros(len(rows.ids), np.int64)
     first_rows[series[::-1]] = np.arange(len(series))[::-1]
     first_of = first_rows[series]
@@ -72,7 +81,12 @@ def read_times(
         return f"{quote(cell(column, row))} is {_UNIT_NAMES.get(kinds[row], 'a date')}"
 
     mixed = (units != units[first_of]) & (kinds >= Kind.LOCAL)
-    rows.reject(mixed, lambda row: f"time units are mixed: {written(row)}, but {written(int(first_of[row]))}")
+    rows.reject(
+        mixed,
+        lambda row: f"time units are mixed: {written(row)}, but {written(int(first_of[row]))}",
+        "ambiguous_time",
+        name,
+    )
     return ns, kinds == Kind.LOCAL
 
 
@@ -87,7 +101,12 @@ def epoch_unit(ticks: Array) -> str:
     low, high = int(ticks.min()), int(ticks.max())
     least, most = (list(UNITS)[unit] for unit in _unit_range(low, high))
     if least != most:
-        raise InvalidInputError(f"time units are mixed, {least} and {most}, between {low} and {high}; set time_unit")
+        raise InvalidInputError(
+            f"time units are mixed, {least} and {most}, between {low} and {high}; set time_unit",
+            code="ambiguous_time",
+            column="timestamps",
+            option="time_unit",
+        )
     return least
 
 
@@ -102,7 +121,7 @@ def read_time_option(name: str, text: str, options: Options) -> int:
     ns, kinds = _parse(name, [text], options, from_text=False)
     kind = np.ravel(kinds)[0]
     if kind < Kind.LOCAL:
-        raise InvalidInputError(f"option {quote(name)}: {_explain(text, kind, '')}")
+        raise InvalidInputError(f"option {quote(name)}: {_explain(text, kind, '')}", code="invalid_option", option=name)
     if kind == Kind.LOCAL:
         ns = Clock.covering(options.zone, ns).to_instants(ns, np.zeros(1, np.int64))
     return int(ns[0])
@@ -132,7 +151,11 @@ def _parse(name: str, column: Column, options: Options, from_text: bool) -> Time
     elif pa.types.is_null(kind):
         column = column.cast(pa.string())
     elif not is_text(kind):
-        raise InvalidInputError(f"column {quote(name)} holds {kind}, not times; name the right one with time_column")
+        raise InvalidInputError(
+            f"column {quote(name)} holds {kind}, not times; name the right one with time_column",
+            code="invalid_time",
+            column=name,
+        )
     elif (clean := _from_clean_text(column)) is not None:
         return clean
     return _from_any_text(name, column, options, from_text)
@@ -163,7 +186,8 @@ def _within_range(ticks: Array, size: Array) -> Mask | bool:
 def _from_typed(column: Column) -> Times:
     stamps = to_numpy(column)
     unit = np.datetime_data(stamps.dtype)[0]
-    ticks, size = stamps.view(np.int64), DAY if unit == "D" else UNITS[unit]
+    ticks = stamps.view(np.int64)
+    size = DAY if unit == "D" else UNITS[unit]
     kind = Kind.ZONED if getattr(column.type, "tz", None) else Kind.LOCAL
     readable = ~np.isnat(stamps) if column.null_count else True
     return _classified(ticks if size == 1 else ticks * size, kind, _within_range(ticks, size), readable)
@@ -174,7 +198,8 @@ def _from_epoch(column: Column, unit: str | None) -> Times:
     if column.null_count or not pa.types.is_integer(column.type):
         column = column if pa.types.is_integer(column.type) else column.cast(pa.float64())
         if not (finite := to_mask(pc.is_finite(column))).all():
-            readable, column = finite, pc.if_else(finite, column, pa.scalar(0, column.type))
+            readable = finite
+            column = pc.if_else(finite, column, pa.scalar(0, column.type))
     numbers = to_numpy(column)
     if numbers.dtype.kind != "f":
         numbers = (np.minimum(numbers, 2**63 - 1) if numbers.dtype == np.uint64 else numbers).astype(
@@ -213,7 +238,8 @@ def _from_clean_text(column: Column) -> Times | None:
 def _from_any_text(name: str, column: Column, options: Options, from_text: bool) -> Times:
     values, rows = distinct(column)
     texts = tidy(values)
-    ns, kinds = np.zeros(len(texts), np.int64), np.zeros(len(texts), np.int64)
+    ns = np.zeros(len(texts), np.int64)
+    kinds = np.zeros(len(texts), np.int64)
 
     epoch = matches(texts, _EPOCH)
     if epoch.any() and not options.time_unit and _is_digit_dates(name, texts.filter(epoch)):
@@ -227,7 +253,11 @@ def _from_any_text(name: str, column: Column, options: Options, from_text: bool)
         _refuse_spreadsheet_numbers(name, texts.filter(epoch), ns[epoch])
 
     if not epoch.all():
-        days, clock, zoned, readable = parse_spelled_times(texts.filter(~epoch), options.dayfirst)
+        try:
+            days, clock, zoned, readable = parse_spelled_times(texts.filter(~epoch), options.dayfirst)
+        except InvalidInputError as error:
+            error.column = name
+            raise
         in_range = _within_range(days, DAY)
         spelled = _classified(days * DAY + clock, np.where(zoned, Kind.ZONED, Kind.LOCAL), in_range, readable)
         ns[~epoch], kinds[~epoch] = spelled
@@ -239,9 +269,15 @@ def _refuse_spreadsheet_numbers(name: str, texts: pa.Array, ns: Ints) -> None:
     if _SPREADSHEET_DAYS[0] <= ns.min() / UNITS["s"] and ns.max() / UNITS["s"] < _SPREADSHEET_DAYS[1]:
         raise InvalidInputError(
             f"{place} looks like a spreadsheet's serial day number; format the column as dates, "
-            "or set time_unit if these are epoch numbers"
+            "or set time_unit if these are epoch numbers",
+            code="ambiguous_time",
+            column=name,
+            option="time_unit",
         )
     if matches(texts, r"\d[.,]\d{1,5}e\+\d\d").all():
         raise InvalidInputError(
-            f"{place} looks like an epoch number that a spreadsheet has rounded; save it in full, or set time_unit"
+            f"{place} looks like an epoch number that a spreadsheet has rounded; save it in full, or set time_unit",
+            code="ambiguous_time",
+            column=name,
+            option="time_unit",
         )

@@ -42,7 +42,7 @@ def test_a_broken_model_is_one_line(capsys, tmp_path):
     assert capsys.readouterr().err.splitlines()[-1].startswith("evenstep: pipelines.preprocess")
 
 
-class Imagined:
+class FakeEngine:
     """An engine with its own clock. Its GPU takes 1.05 ms, and has no room for 4,096 series. None fails its CPU."""
 
     gpu = SimpleNamespace(empty_pinned=np.empty)
@@ -77,7 +77,7 @@ class Imagined:
     ],
 )
 def test_the_crossover_and_the_split(monkeypatch, cpu_s_a_series, verdict, last_row):
-    engine = Imagined(cpu_s_a_series)
+    engine = FakeEngine(cpu_s_a_series)
     monkeypatch.setattr(timing, "perf_counter", lambda: engine.now)
     figures = bench.measure(engine, Pipeline("preprocess"))
     titles, *_, last = (" ".join(line.split()) for line in bench.table(figures))

@@ -1,4 +1,4 @@
-"""The dialogue is fed replies by hand, so nothing here waits."""
+"""The tests send the operation its responses directly, so nothing here waits."""
 
 import time
 from email.utils import formatdate
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from evenstep import AsyncClient, Client
-from evenstep.client.remote import Call, Remote
+from evenstep.client.remote import Remote, Request
 from evenstep.errors import (
     BodyTooLargeError,
     DeadlineError,
@@ -19,7 +19,7 @@ from evenstep.errors import (
     UnavailableError,
 )
 
-URL, CALL = "http://127.0.0.1:1", Call("GET", "/", {"Accept": "application/json"})
+URL, CALL = "http://127.0.0.1:1", Request("GET", "/", {"Accept": "application/json"})
 OK, TABLE = httpx.Response(200, json=[]), pa.table({"time": [0], "x": [1]})
 
 
@@ -30,12 +30,12 @@ def problem(status, retry_after=None):
 
 def play(remote, *outcomes):
     """The waits, and the answer or the error's type. Every outcome must be asked for."""
-    dialogue, waits, left = remote.ask(CALL), [], list(outcomes)
+    operation, waits, left = remote.fetch(CALL), [], list(outcomes)
     try:
-        step = next(dialogue)
+        step = next(operation)
         while True:
             waits += [] if step is CALL else [step]
-            step = dialogue.send(left.pop(0) if step is CALL else None)
+            step = operation.send(left.pop(0) if step is CALL else None)
     except (StopIteration, EvenstepError) as end:
         assert not left
         return waits, end.value if isinstance(end, StopIteration) else type(end)

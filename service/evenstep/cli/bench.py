@@ -14,14 +14,15 @@ from evenstep.runtime.timing import TRIAL_SERIES, Timing, crossover, time_batch
 from evenstep.runtime.warm_up import blaming
 
 _SERIES = (*TRIAL_SERIES, 4096)
-_REPEATS, _ENOUGH_S = 30, 0.04
-_SLOW_S = 0.1  # a device that takes this long is spared the larger batches
+_REPEATS = 30
+_TIME_BUDGET_S = 0.04
+_SLOW_S = 0.1  # a device that takes this long skips the larger batches
 _GPU_PARTS = ("h2d", "launch", "preprocess", "model", "d2h")
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
-    """Each device's milliseconds: the total, and its parts. None where the device was not run."""
+class BatchTimes:
+    """One batch's milliseconds on each device: the total and its parts, or None if the device was not run."""
 
     series: int
     cpu_ms: dict[str, float] | None
@@ -29,8 +30,10 @@ class Batch:
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
-    batches: list[Batch]
+class PipelineTimes:
+    """One pipeline's timings, and the batch size from which the GPU is faster."""
+
+    batches: list[BatchTimes]
     gpu_wins_from_series: int | None
 
 
@@ -43,38 +46,43 @@ def bench(config: Config, device: str, *, as_json: bool) -> None:
             progress.stage(name)
             with blaming(pipeline):
                 figures[name] = measure(engine, pipeline)
-    cores, gpu = usable_cores(), _gpu_name(device) if engine.gpu else None
+    cores = usable_cores()
+    gpu = _gpu_name(device) if engine.gpu else None
     if as_json:
         pipelines = {name: asdict(each) for name, each in figures.items()}
         print(json.dumps({"cores": cores, "gpu": gpu, "cells_per_series": TRIAL_CELLS, "pipelines": pipelines}))
         return
-    print(f"{cores} core{'s' * (cores > 1)}, {gpu or 'no GPU'}. Milliseconds a batch; {TRIAL_CELLS} cells a series.")
+    unit = "core" if cores == 1 else "cores"
+    print(f"{cores} {unit}, {gpu or 'no GPU'}. Milliseconds a batch; {TRIAL_CELLS} cells a series.")
     if gpu is None:
         why = "" if device == "cpu" else "; --device cuda says why no GPU can be used"
         print(f"These are the CPU's figures alone{why}.")
     for name, each in figures.items():
-        print(f"\n{name}" + (f": {verdict(each)}" if gpu else ""), *table(each), sep="\n")
+        title = f"{name}: {verdict(each)}" if gpu else name
+        print("", title, *table(each), sep="\n")
 
 
-def measure(engine: Engine, pipeline: Pipeline) -> Figures:
+def measure(engine: Engine, pipeline: Pipeline) -> PipelineTimes:
     served_on = engine.devices_for(pipeline.name)
     devices = ["cpu", "cuda"] if "cuda" in served_on else ["cpu"]
-    batches: list[Batch] = []
+    batches: list[BatchTimes] = []
     for series in _SERIES:
-        job, timings = trial_job(pipeline, series), {}
+        job = trial_job(pipeline, series)
+        timings = {}
         for device in devices:
             try:
-                timings[device] = time_batch(engine, job, device, _REPEATS, _ENOUGH_S)
+                timings[device] = time_batch(engine, job, device, _REPEATS, _TIME_BUDGET_S)
             except Exception as error:
                 # A large batch need not fit, and a model that is served on the GPU need not run on the CPU.
                 if device in served_on and not (batches and isinstance(error, MemoryError)):
                     raise
         if timings:
-            batches.append(Batch(series, _milliseconds(timings.get("cpu")), _milliseconds(timings.get("cuda"))))
-        if not (devices := [device for device, timing in timings.items() if timing.seconds < _SLOW_S]):
+            batches.append(BatchTimes(series, _milliseconds(timings.get("cpu")), _milliseconds(timings.get("cuda"))))
+        devices = [device for device, timing in timings.items() if timing.seconds < _SLOW_S]
+        if not devices:
             break
     point = crossover((b.series, b.gpu_ms["total"] - b.cpu_ms["total"]) for b in batches if b.gpu_ms and b.cpu_ms)
-    return Figures(batches, None if math.isinf(point) else max(1, math.ceil(point)))
+    return PipelineTimes(batches, None if math.isinf(point) else max(1, math.ceil(point)))
 
 
 def _milliseconds(timing: Timing | None) -> dict[str, float] | None:
@@ -85,7 +93,7 @@ def _milliseconds(timing: Timing | None) -> dict[str, float] | None:
     return {name: round(1e3 * seconds, 4) for name, seconds in parts.items()}
 
 
-def verdict(figures: Figures) -> str:
+def verdict(figures: PipelineTimes) -> str:
     if (series := figures.gpu_wins_from_series) is not None:
         start = f"from about {series:,} series ({series * TRIAL_CELLS:,} cells)"
         return f"the GPU wins {start if series > 1 else 'from a single series'}"
@@ -95,22 +103,25 @@ def verdict(figures: Figures) -> str:
     return f"its model runs on the {'CPU' if figures.batches[0].cpu_ms else 'GPU'} only"
 
 
-def table(figures: Figures) -> Iterator[str]:
+def table(figures: PipelineTimes) -> Iterator[str]:
     on_gpu = any(batch.gpu_ms for batch in figures.batches)
     parts = _GPU_PARTS if on_gpu else ("preprocess", "model")
-    rows = [["series", "CPU", *["GPU", "CPU/GPU"] * on_gpu, *parts]]
+    totals = ("CPU", "GPU", "CPU/GPU") if on_gpu else ("CPU",)
+    titles = ["series", *totals, *parts]
+    rows = [titles]
     for batch in figures.batches:
-        cpu, gpu = batch.cpu_ms or {}, batch.gpu_ms or {}
-        row = [f"{batch.series:,}", _shown(cpu.get("total"))]
+        cpu = batch.cpu_ms or {}
+        gpu = batch.gpu_ms or {}
+        row = [f"{batch.series:,}", _format_ms(cpu.get("total"))]
         if on_gpu:
-            row += _shown(gpu.get("total")), f"{cpu['total'] / gpu['total']:.2f}" if cpu and gpu else "-"
-        rows.append(row + [_shown((gpu if on_gpu else cpu).get(part)) for part in parts])
-    return (
-        "".join(f"{cell:>{max(9, len(title) + 2)}}" for cell, title in zip(row, rows[0], strict=True)) for row in rows
-    )
+            row += _format_ms(gpu.get("total")), f"{cpu['total'] / gpu['total']:.2f}" if cpu and gpu else "-"
+        rows.append(row + [_format_ms((gpu if on_gpu else cpu).get(part)) for part in parts])
+    widths = [max(9, len(title) + 2) for title in titles]
+    for row in rows:
+        yield "".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))
 
 
-def _shown(milliseconds: float | None) -> str:
+def _format_ms(milliseconds: float | None) -> str:
     return "-" if milliseconds is None else f"{milliseconds:.3f}"
 
 

@@ -1,4 +1,4 @@
-"""Parsing the command line. Each command imports only what it needs, since the supervisor must stay light."""
+"""Parsing the command line. Each command imports only what it needs, so that the supervisor does not load Numba."""
 
 import argparse
 import asyncio
@@ -25,7 +25,9 @@ def _add_flags(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInf
             continue
         default = field.get_default(call_default_factory=True)
         shown = default.human_readable() if hasattr(default, "human_readable") else default
-        text = field.description.replace("%", "%%") + ("" if default in (None, ()) else f" (default: {shown})")
+        text = field.description.replace("%", "%%")
+        if default not in (None, ()):
+            text += f" (default: {shown})"
         flag = f"--{name.replace('_', '-')}"
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if field.annotation == bool | None else {}
         parser.add_argument(flag, default=argparse.SUPPRESS, help=text, metavar="X", **switch)
@@ -78,8 +80,11 @@ def _check(flags: dict[str, Any]) -> None:
     settings, config = load_settings(flags, {})
     warm_up(Engine(config, settings.device))
     for name, pipeline in config.pipelines.items():
-        needs = required_columns(pipeline)
-        print(f"{name}: ok" + ("" if needs == ("value",) else f"; needs the columns {', '.join(needs)}"))
+        columns = required_columns(pipeline)
+        if columns == ("value",):
+            print(f"{name}: ok")
+        else:
+            print(f"{name}: ok; needs the columns {', '.join(columns)}")
 
 
 def _run(flags: dict[str, Any]) -> None:
@@ -97,10 +102,14 @@ def _bench(flags: dict[str, Any]) -> None:
     bench(config, settings.device, as_json=as_json)
 
 
+_COMMANDS = {"serve": _serve, "run": _run, "check": _check, "bench": _bench}
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = vars(_parser().parse_args(arguments))
+    command = _COMMANDS[flags.pop("command")]
     try:
-        {"serve": _serve, "run": _run, "check": _check, "bench": _bench}[flags.pop("command")](flags)
+        command(flags)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (EvenstepError, OSError) as error:

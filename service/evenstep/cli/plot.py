@@ -16,9 +16,13 @@ from evenstep.core.readings import Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError
 
-_MOST_PANELS = 6
+_MAX_PANELS = 6
 _HISTORY_PER_HORIZON = 8
-_GRID, _READING, _FILLED, _ANOMALY, _FORECAST = "#0072b2", "#555555", "#e69f00", "#d01c1c", "#009e73"
+_GRID = "#0072b2"
+_READING = "#555555"
+_FILLED = "#e69f00"
+_ANOMALY = "#d01c1c"
+_FORECAST = "#009e73"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,25 +40,26 @@ class _Rows:
 def draw(path: Path, readings: Readings, grid: Result, result: Result) -> None:
     values = [name for name in grid.dtypes if f"{name}_imputed" in grid.dtypes]
     ids = [name for name in readings.ids if name not in (result.errors or ())]
-    panels = list(islice(product(ids, values), _MOST_PANELS))
+    panels = list(islice(product(ids, values), _MAX_PANELS))
     if not panels:
-        raise InvalidInputError("there is no series to draw")
-    # A dollar sign in an id is not mathematics, and a script that the font lacks is no reason to warn.
+        raise InvalidInputError("there is no series to draw", code="no_readings")
+    # Ids are plain text: do not parse dollar signs as math, or warn of glyphs that the font lacks.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(12, 1 + 2.2 * len(panels)), layout="constrained")
         for axes, (series, value) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
-            _panel(axes, value, _readings_of(readings, series), _rows_of(grid, series), _rows_of(result, series))
+            _draw_panel(axes, value, _readings_of(readings, series), _rows_of(grid, series), _rows_of(result, series))
             axes.set_title(value if ids == ["0"] else f"{series[:80]}: {value}", loc="left", fontsize=10)
         handles = {artist.get_label(): artist for axes in figure.axes for artist in axes.get_legend_handles_labels()[0]}
         figure.legend(handles=list(handles.values()), loc="outside upper right", ncols=len(handles), frameon=False)
         total = len(ids) * len(values)
-        figure.supxlabel(
-            "UTC" + (f" (the first {len(panels)} of {total:,} panels)" * (total > len(panels))), fontsize=9
-        )
+        label = "UTC"
+        if total > len(panels):
+            label += f" (the first {len(panels)} of {total:,} panels)"
+        figure.supxlabel(label, fontsize=9)
         try:
             figure.savefig(path, dpi=110)
         except ValueError as error:
-            raise InvalidInputError(f"--plot: {error}") from None
+            raise InvalidInputError(f"--plot: {error}", code="invalid_option", option="plot") from None
 
 
 def _readings_of(readings: Readings, series: str) -> _Rows:
@@ -71,13 +76,16 @@ def _rows_of(result: Result, series: str) -> _Rows:
     return _Rows(table.times[rows].view("M8[ns]"), {name: column[rows] for name, column in table.columns.items()})
 
 
-def _panel(axes: Any, value: str, readings: _Rows, grid: _Rows, result: _Rows) -> None:
+def _draw_panel(axes: Any, value: str, readings: _Rows, grid: _Rows, result: _Rows) -> None:
     forecast = result.columns.get(f"{value}_forecast")
     if len(grid.times) > 1:
         shown = len(grid.times) if forecast is None else _HISTORY_PER_HORIZON * max(len(forecast), 12)
         span = grid.times[-shown:][0], grid.times[-1] + np.diff(grid.times).max()
-        readings, grid = readings.between(*span), grid.between(*span)
-    cells, imputed, size = grid.columns[value], grid.columns[f"{value}_imputed"], 4 if len(grid.times) < 500 else 1.5
+        readings = readings.between(*span)
+        grid = grid.between(*span)
+    cells = grid.columns[value]
+    imputed = grid.columns[f"{value}_imputed"]
+    size = 4 if len(grid.times) < 500 else 1.5
     axes.plot(grid.times, cells, color=_GRID, linewidth=0.8, label="grid")
     if value in readings.columns:
         axes.plot(readings.times, readings.columns[value], ".", color=_READING, markersize=size, label="reading")
@@ -95,9 +103,10 @@ def _panel(axes: Any, value: str, readings: _Rows, grid: _Rows, result: _Rows) -
         }
         levels = sorted(bands)
         for low, high in zip(levels[: len(levels) // 2], reversed(levels), strict=False):
-            band = {"color": _FORECAST, "alpha": 0.2, "linewidth": 0, "label": f"q{low} to q{high}"}
-            axes.fill_between(result.times, bands[low], bands[high], **band)
+            style = {"color": _FORECAST, "alpha": 0.2, "linewidth": 0, "label": f"q{low} to q{high}"}
+            axes.fill_between(result.times, bands[low], bands[high], **style)
         axes.plot(result.times, forecast, color=_FORECAST, label="forecast")
-    axes.xaxis.set_major_locator(locator := AutoDateLocator())
+    locator = AutoDateLocator()
+    axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.spines[["top", "right"]].set_visible(False)

@@ -6,23 +6,25 @@ from time import monotonic
 
 from tqdm import tqdm
 
-_QUIET_FOR_S = 1.0
+_SHOW_AFTER_S = 1.0
 
 
 class Progress:
-    """Redrawn by a thread, so that the clock moves during a stage that cannot be counted."""
+    """A progress bar. A thread redraws it, so that the elapsed time advances even in a stage with no count."""
 
     def __init__(self) -> None:
-        self._shown_from_s, self._over = monotonic() + _QUIET_FOR_S, threading.Event()
+        self._shown_from_s = monotonic() + _SHOW_AFTER_S
+        self._closed = threading.Event()
         self._interval_s = 0.2 if sys.stderr.isatty() else 5.0
-        self._bar, self._lock = tqdm(disable=True), threading.Lock()
+        self._bar = tqdm(disable=True)
+        self._lock = threading.Lock()
 
     def __enter__(self) -> "Progress":
-        threading.Thread(target=self._tick, daemon=True).start()
+        threading.Thread(target=self._redraw, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
+        self._closed.set()
         with self._lock:
             self._bar.close()
 
@@ -45,6 +47,6 @@ class Progress:
         with self._lock:
             self._bar.update(amount)
 
-    def _tick(self) -> None:
-        while not self._over.wait(self._interval_s):
+    def _redraw(self) -> None:
+        while not self._closed.wait(self._interval_s):
             self.advance(0)

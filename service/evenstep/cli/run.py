@@ -11,7 +11,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from evenstep.cli.progress import Progress
-from evenstep.cli.sources import InProcess, OnService, Source
+from evenstep.cli.sources import LocalSource, RemoteSource, Source
 from evenstep.cli.summary import summarise
 from evenstep.client.clients import Client
 from evenstep.errors import SetupError, UnsupportedFormatError, install_hint
@@ -20,6 +20,8 @@ from evenstep.formats.media import REPLY_MEDIA, BodyFormat, Media, encode, file_
 
 @dataclass(frozen=True, slots=True)
 class RunArguments:
+    """The flags of `evenstep run`."""
+
     file: Path
     pipeline: str
     config: Path | None
@@ -32,21 +34,21 @@ class RunArguments:
 
 
 def run(arguments: RunArguments) -> None:
-    reply_form = file_format(arguments.output) if arguments.output else BodyFormat(Media.CSV)
-    if reply_form.media not in REPLY_MEDIA:
-        raise UnsupportedFormatError("results are written as CSV, JSON, Arrow or Parquet")
+    output_format = file_format(arguments.output) if arguments.output else BodyFormat(Media.CSV)
+    if output_format.media not in REPLY_MEDIA:
+        raise UnsupportedFormatError("results are written as CSV, JSON, Arrow or Parquet", option="output")
     if arguments.plot and find_spec("matplotlib") is None:
-        raise SetupError(install_hint("--plot", "plot"))
+        raise SetupError(install_hint("--plot", "plot"), option="plot")
     if arguments.url and arguments.config:
-        raise SetupError("a service has its own config, so --url and --config cannot go together")
+        raise SetupError("a service has its own config, so --url and --config cannot go together", option="config")
 
-    with Progress() as progress, _source(arguments, progress) as source:
+    with Progress() as progress, _open_source(arguments, progress) as source:
         result = source.result()
         progress.stage("writing", unit="B")
-        with _opened(arguments.output, reply_form.codec) as sink:
-            for chunk in encode(result, reply_form.media, source.options.time_format):
+        with _open_output(arguments.output, output_format.codec) as sink:
+            for chunk in encode(result, output_format.media, source.options.time_format):
                 progress.advance(sink.write(chunk))
-        # The summary and the plot tell of the whole grid, whatever part of it was returned.
+        # The summary and the plot describe the whole grid, even if only part of it was returned.
         grid = result if source.returns_whole_grid() else source.grid()
         if arguments.plot:
             from evenstep.cli.plot import draw
@@ -57,19 +59,19 @@ def run(arguments: RunArguments) -> None:
 
 
 @contextlib.contextmanager
-def _source(arguments: RunArguments, progress: Progress) -> Iterator[Source]:
+def _open_source(arguments: RunArguments, progress: Progress) -> Iterator[Source]:
     progress.stage("reading")
-    form = file_format(arguments.file)._replace(charset=arguments.charset)
-    request = arguments.file.read_bytes(), form, arguments.pipeline, arguments.options, progress
+    input_format = file_format(arguments.file)._replace(charset=arguments.charset)
+    request = arguments.file.read_bytes(), input_format, arguments.pipeline, arguments.options, progress
     if arguments.url:
         with Client(arguments.url) as client:
-            yield OnService(*request, client=client)
+            yield RemoteSource(*request, client=client)
     else:
-        yield InProcess(*request, config=arguments.config, device=arguments.device)
+        yield LocalSource(*request, config=arguments.config, device=arguments.device)
 
 
 @contextlib.contextmanager
-def _opened(path: Path | None, codec: str | None) -> Iterator[BinaryIO]:
+def _open_output(path: Path | None, codec: str | None) -> Iterator[BinaryIO]:
     if path is None:
         yield sys.stdout.buffer
         sys.stdout.flush()

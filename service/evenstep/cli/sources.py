@@ -9,7 +9,7 @@ import orjson
 
 from evenstep.cli.progress import Progress
 from evenstep.client.clients import Client
-from evenstep.client.remote import Call
+from evenstep.client.remote import Request
 from evenstep.core.arrays import Array, offsets_of
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.options import MODEL_OPTIONS, Options
@@ -20,50 +20,57 @@ from evenstep.formats.media import BodyFormat, Media, decode
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
-_SELECTING = {"columns", "tail", "since", "only"}
-_AFTER_THE_GRID = _SELECTING | MODEL_OPTIONS | {"features", "time_format"}
+_SELECTION_OPTIONS = {"columns", "tail", "since", "only"}
+_POST_GRID_OPTIONS = _SELECTION_OPTIONS | MODEL_OPTIONS | {"features", "time_format"}
 
 
 class Source(ABC):
+    """One file and one pipeline, and a way to compute the result."""
+
     options: Options
-    """The request's and its pipeline's together."""
+    """The request's options, merged with those that the pipeline sets."""
 
     def __init__(
-        self, body: bytes, form: BodyFormat, pipeline: str, asked: dict[str, object], progress: Progress
+        self, body: bytes, body_format: BodyFormat, pipeline: str, requested: dict[str, object], progress: Progress
     ) -> None:
-        self._body, self._form, self._pipeline, self._asked, self._progress = body, form, pipeline, asked, progress
+        self._body = body
+        self._body_format = body_format
+        self._pipeline = pipeline
+        self._requested = requested
+        self._progress = progress
         self._readings: Readings | None = None
         self._faults = Faults()
 
     def readings(self) -> Readings:
         if self._readings is None:
             self._faults = Faults(self.options.on_error == "skip")
-            self._readings = decode(self._body, self._form, self.options, NO_LIMITS, self._faults)
+            self._readings = decode(self._body, self._body_format, self.options, NO_LIMITS, self._faults)
         return self._readings
 
     def returns_whole_grid(self) -> bool:
-        return (
-            self._pipeline in ("preprocess", "outliers", "anomaly") and not self.options.model_fields_set & _SELECTING
-        )
+        selects = self.options.model_fields_set & _SELECTION_OPTIONS
+        return self._pipeline in ("preprocess", "outliers", "anomaly") and not selects
 
     def _grid_options(self) -> dict[str, object]:
-        return {name: value for name, value in self._asked.items() if name not in _AFTER_THE_GRID}
+        return {name: value for name, value in self._requested.items() if name not in _POST_GRID_OPTIONS}
 
     @abstractmethod
     def result(self) -> Result: ...
 
     @abstractmethod
     def grid(self) -> Result:
-        """Every cell of the grid that the pipeline's model saw."""
+        """The whole grid, as it is before the pipeline's model."""
 
 
-class InProcess(Source):
+class LocalSource(Source):
+    """A source that computes in this process."""
+
     def __init__(self, *request: Any, config: Path | None, device: str) -> None:
-        from evenstep.local.engine import local_engine  # Numba takes a moment to load, and a client needs none of it
+        from evenstep.local.engine import local_engine  # imports Numba, which --url does not need
 
         super().__init__(*request)
         self._local = local_engine(config, device)
-        self._query = make_query(self._local.engine.config.pipeline(self._pipeline), self._asked)
+        self._query = make_query(self._local.engine.config.pipeline(self._pipeline), self._requested)
         self.options = self._query.options
 
     def result(self) -> Result:
@@ -79,35 +86,44 @@ class InProcess(Source):
         return self._local.run(job, self._progress.advance)
 
 
-class OnService(Source):
+class RemoteSource(Source):
+    """A source that posts the file to a service."""
+
     def __init__(self, *request: Any, client: Client) -> None:
         super().__init__(*request)
-        self._client, catalog = client, client.complete(client.remote.catalog())
-        query = make_query(catalog.config.pipeline(self._pipeline), self._asked)
-        self._fixed, self.options = query.pipeline.options, query.options
+        self._client = client
+        catalog = client.execute(client.remote.catalog())
+        query = make_query(catalog.config.pipeline(self._pipeline), self._requested)
+        self._fixed = query.pipeline.options
+        self.options = query.options
         catalog.limits.check_size(len(self._body))
 
     def result(self) -> Result:
-        # Times come back as text, which loses nothing, and are written here in the format asked for.
-        return self._run(self._pipeline, {name: value for name, value in self._asked.items() if name != "time_format"})
+        # Times come back as text, which loses nothing, and are written here in the format requested for.
+        options = {name: value for name, value in self._requested.items() if name != "time_format"}
+        return self._run(self._pipeline, options)
 
     def grid(self) -> Result:
         # A query string cannot hold a table by column. Neither agg nor fill changes which cells are empty.
-        fixed = {k: v for k, v in self._fixed.items() if k not in _AFTER_THE_GRID and not isinstance(v, dict)}
+        fixed = {
+            name: value
+            for name, value in self._fixed.items()
+            if name not in _POST_GRID_OPTIONS and not isinstance(value, dict)
+        }
         return self._run("preprocess", fixed | self._grid_options())
 
     def _run(self, pipeline: str, options: dict[str, Any]) -> Result:
         self._progress.stage("waiting for the service")
-        media, charset, codec = self._form
+        media, charset, codec = self._body_format
         headers = {"Content-Type": f"{media}; charset={charset}", "Content-Encoding": codec or "identity"}
-        call = Call.of_pipeline(pipeline, options, self._body, headers, Media.JSON)
-        reply = orjson.loads(self._client.complete(self._client.remote.ask(call)))
-        unit = str(self._fixed.get("time_format", "iso") if pipeline == self._pipeline else "iso")
-        return _result_of(reply, unit)
+        request = Request.for_pipeline(pipeline, options, self._body, headers, Media.JSON)
+        reply = orjson.loads(self._client.execute(self._client.remote.fetch(request)))
+        time_format = str(self._fixed.get("time_format", "iso") if pipeline == self._pipeline else "iso")
+        return _result_of(reply, time_format)
 
 
 def _result_of(reply: dict[str, Any], time_format: str) -> Result:
-    """From JSON, the one reply format that gives each series' step."""
+    """Read a JSON reply. It is the only format that gives each series' step."""
     series = reply["series"]
     times = [time for each in series for time in each["timestamps"]]
     if time_format == "iso":

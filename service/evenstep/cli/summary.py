@@ -1,6 +1,7 @@
 """A few lines on what a run found."""
 
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 
@@ -9,28 +10,35 @@ from evenstep.core.instants import rfc3339
 from evenstep.core.table import Result
 from evenstep.errors import quote
 
-_SHOWN = 3
+_MAX_LISTED = 3
 
 
 def summarise(grid: Result, result: Result) -> str:
-    marks = [name for name, dtype in grid.dtypes.items() if dtype is np.bool_ and name.endswith("_imputed")]
+    imputed_columns = [name for name, dtype in grid.dtypes.items() if dtype is np.bool_ and name.endswith("_imputed")]
     steps: Counter[str] = Counter()
     cells = imputed = longest = 0
     gap = "none"
     for table in (piece() for piece in grid.pieces):
         steps.update(table.steps)
-        for mark in marks:
-            cells, imputed = cells + len(table.times), imputed + int(table.columns[mark].sum())
-            length, row = _longest_run(table.columns[mark], table.offsets)
+        for column in imputed_columns:
+            cells += len(table.times)
+            imputed += int(table.columns[column].sum())
+            length, row = _longest_run(table.columns[column], table.offsets)
             if length > longest:
-                series, longest = table.ids[table.offsets.searchsorted(row, "right") - 1], length
-                place = f"column {quote(mark.removesuffix('_imputed'))} of series {quote(series)}"
-                gap = f"{length:,} cell{'s' * (length > 1)} from {rfc3339(table.times[row])}, in {place}"
+                series = table.ids[table.offsets.searchsorted(row, "right") - 1]
+                longest = length
+                place = f"column {quote(column.removesuffix('_imputed'))} of series {quote(series)}"
+                unit = "cell" if length == 1 else "cells"
+                gap = f"{length:,} {unit} from {rfc3339(table.times[row])}, in {place}"
 
-    common = [f"{step} ({count:,} series)" if len(steps) > 1 else step for step, count in steps.most_common(_SHOWN)]
+    common = [
+        f"{step} ({count:,} series)" if len(steps) > 1 else step for step, count in steps.most_common(_MAX_LISTED)
+    ]
+    if len(steps) > _MAX_LISTED:
+        common.append("...")
     lines = {
         "series": f"{steps.total():,}",
-        "step": ", ".join(common + ["..."] * (len(steps) > _SHOWN)) or "none",
+        "step": ", ".join(common) or "none",
         "imputed": f"{imputed / max(cells, 1):.1%} of {cells:,} cells",
         "longest gap": gap,
     }
@@ -38,9 +46,8 @@ def summarise(grid: Result, result: Result) -> str:
         tables = (piece() for piece in result.pieces)
         lines["anomalies"] = f"{sum(int(table.columns[flag].sum()) for table in tables for flag in flags):,}"
     if result.errors:
-        lines["skipped"] = "\n  ".join(
-            [f"{len(result.errors):,} series", *list(map(str, result.errors.values()))[:_SHOWN]]
-        )
+        causes = [str(error) for error in islice(result.errors.values(), _MAX_LISTED)]
+        lines["skipped"] = "\n  ".join([f"{len(result.errors):,} series", *causes])
     return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
 
 

@@ -1,4 +1,4 @@
-"""What a service says of itself, in the types that it uses itself, so that a client can judge a request as it would."""
+"""A service's pipelines and limits in the service's own types, so that a client validates a request as it would."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +9,7 @@ from evenstep.plan.config import Config, Pipeline
 
 @dataclass(frozen=True, eq=False)
 class _ListedPipeline(Pipeline):
-    """Its model is unknown here, so the service says which options apply."""
+    """A pipeline from `/v1/pipelines`. Its model is unknown here, so the listing says which options apply."""
 
     listed_options: tuple[str, ...] = ()
 
@@ -19,6 +19,8 @@ class _ListedPipeline(Pipeline):
 
 @dataclass(frozen=True, slots=True)
 class Catalog:
+    """The pipelines and limits of one service."""
+
     config: Config
     limits: Limits
 
@@ -26,7 +28,9 @@ class Catalog:
     def of(cls, info: dict[str, Any], listing: dict[str, Any]) -> Self:
         """From the replies of `/v1/info` and `/v1/pipelines`."""
         pipelines: dict[str, Pipeline] = {}
-        for each in listing["pipelines"]:
-            fixed = {name: option["fixed"] for name, option in each["options"].items() if "fixed" in option}
-            pipelines[each["name"]] = _ListedPipeline(each["name"], options=fixed, listed_options=(*each["options"],))
-        return cls(Config(pipelines, {}), Limits(*(int(info["limits"][name]) for name in Limits._fields)))
+        for entry in listing["pipelines"]:
+            options = entry["options"]
+            fixed = {name: option["fixed"] for name, option in options.items() if "fixed" in option}
+            pipelines[entry["name"]] = _ListedPipeline(entry["name"], options=fixed, listed_options=tuple(options))
+        limits = Limits(*(int(info["limits"][name]) for name in Limits._fields))
+        return cls(Config(pipelines, {}), limits)

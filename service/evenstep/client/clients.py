@@ -1,4 +1,4 @@
-"""`Client` and `AsyncClient`: each carries dialogues out over httpx, and has no logic of its own."""
+"""`Client` and `AsyncClient`: each executes operations over httpx, and has no other logic."""
 
 import asyncio
 import os
@@ -9,26 +9,28 @@ from typing import Any, Generic, Self
 import httpx
 
 from evenstep.client.frame_run import run_frame
-from evenstep.client.remote import Answer, Call, Dialogue, Outcome, Remote
+from evenstep.client.remote import Operation, Outcome, Remote, Request, T
 from evenstep.errors import SkippedSeriesWarning
 from evenstep.formats.dataframes import Frame
 
-_TIMEOUT = httpx.Timeout(None, connect=10)  # the service keeps the deadline
+_TIMEOUT = httpx.Timeout(None, connect=10)  # the service enforces the deadline
 
 
 @dataclass(frozen=True, slots=True)
-class _End(Generic[Answer]):
-    answer: Answer
+class _Finished(Generic[T]):
+    """An operation's return value. StopIteration cannot pass through a future, so this replaces it."""
+
+    value: T
 
 
-def _advance(dialogue: Dialogue[Answer], outcome: Outcome | None) -> Call | float | _End[Answer]:
+def _advance(operation: Operation[T], outcome: Outcome | None) -> Request | float | _Finished[T]:
     try:
-        return dialogue.send(outcome)
-    except StopIteration as stop:  # which cannot pass through a future
-        return _End(stop.value)
+        return operation.send(outcome)
+    except StopIteration as stop:
+        return _Finished(stop.value)
 
 
-class _Base:
+class _BaseClient:
     _http_class: type[httpx.Client | httpx.AsyncClient]
 
     def __init__(self, url: str, *, api_key: str | None = None, retries: int = 8, **http: Any) -> None:
@@ -39,33 +41,36 @@ class _Base:
             retries: How often a request is repeated after a 429, a 503 or a lost connection.
             **http: For httpx's client, such as `timeout`, `verify` or `headers`.
         """
-        self.remote = Remote(url, os.environ.get("EVENSTEP_API_KEY") if api_key is None else api_key, retries)
+        if api_key is None:
+            api_key = os.environ.get("EVENSTEP_API_KEY")
+        self.remote = Remote(url, api_key, retries)
         self._http: Any = self._http_class(base_url=self.remote.url, **{"timeout": _TIMEOUT, **http})
         self._http.headers.update(self.remote.headers)
 
 
-class Client(_Base):
-    """A service's pipelines, on dataframes. Threads may share one."""
+class Client(_BaseClient):
+    """A client that runs a service's pipelines on dataframes. Threads may share one."""
 
     _http_class = httpx.Client
 
     def run(self, pipeline: str, frame: Frame, **options: Any) -> Frame:
         """What `evenstep.transform` gives for this frame and these options, computed by the service."""
-        result, skipped = self.complete(run_frame(self.remote, pipeline, frame, options))
+        result, skipped = self.execute(run_frame(self.remote, pipeline, frame, options))
         SkippedSeriesWarning.issue(skipped)
         return result
 
-    def complete(self, dialogue: Dialogue[Answer]) -> Answer:
+    def execute(self, operation: Operation[T]) -> T:
+        """Send the operation's requests and make its waits, until it returns."""
         outcome: Outcome | None = None
-        while not isinstance(step := _advance(dialogue, outcome), _End):
-            if not isinstance(step, Call):
+        while not isinstance(step := _advance(operation, outcome), _Finished):
+            if not isinstance(step, Request):
                 time.sleep(step)
                 continue
             try:
                 outcome = self._http.request(**step._asdict())
             except httpx.RequestError as error:
                 outcome = error
-        return step.answer
+        return step.value
 
     def close(self) -> None:
         self._http.close()
@@ -77,28 +82,29 @@ class Client(_Base):
         self.close()
 
 
-class AsyncClient(_Base):
+class AsyncClient(_BaseClient):
     """`Client` for asyncio. Frames are read and built on a thread, so that a large one does not stall the loop."""
 
     _http_class = httpx.AsyncClient
 
     async def run(self, pipeline: str, frame: Frame, **options: Any) -> Frame:
         """What `evenstep.transform` gives for this frame and these options, computed by the service."""
-        result, skipped = await self.complete(run_frame(self.remote, pipeline, frame, options))
+        result, skipped = await self.execute(run_frame(self.remote, pipeline, frame, options))
         SkippedSeriesWarning.issue(skipped)
         return result
 
-    async def complete(self, dialogue: Dialogue[Answer]) -> Answer:
+    async def execute(self, operation: Operation[T]) -> T:
+        """Send the operation's requests and make its waits, until it returns."""
         outcome: Outcome | None = None
-        while not isinstance(step := await asyncio.to_thread(_advance, dialogue, outcome), _End):
-            if not isinstance(step, Call):
+        while not isinstance(step := await asyncio.to_thread(_advance, operation, outcome), _Finished):
+            if not isinstance(step, Request):
                 await asyncio.sleep(step)
                 continue
             try:
                 outcome = await self._http.request(**step._asdict())
             except httpx.RequestError as error:
                 outcome = error
-        return step.answer
+        return step.value
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -1,7 +1,7 @@
 """One dataframe through one pipeline, in as many requests as the service's limits need.
 
-The frame is read here, whole and by the service's own readers. So what depends on a whole column, such as its role
-or the order of day and month, is settled once, and an error counts rows as the caller does.
+The whole frame is read here, by the service's own readers. So what depends on a whole column, such as its role or
+the order of day and month, is decided once, and an error's row is a row of the caller's frame.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from evenstep.client.remote import Call, Dialogue, Remote
+from evenstep.client.remote import Operation, Remote, Request
 from evenstep.client.upload import ROLE_OPTIONS, Upload
 from evenstep.core.arrays import Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS, Limits
@@ -28,61 +28,75 @@ from evenstep.plan.config import Pipeline
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
-_USUAL_BYTES = 64 * 2**20  # a larger request is no faster, costs more to repeat and comes nearer its deadline
+_MAX_REQUEST_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
 _TOO_MUCH_TOGETHER = "the request's "
 """How a 422 starts when no one series is at fault."""
 
 
 def run_frame(
     remote: Remote, pipeline: str, frame: Frame, options: Mapping[str, Any]
-) -> Dialogue[tuple[Frame, dict[str, EvenstepError]]]:
-    """The result, and why each series that is not in it was skipped."""
+) -> Operation[tuple[Frame, dict[str, EvenstepError]]]:
+    """Return the result, and the error of each skipped series."""
     catalog = yield from remote.catalog()
-    asked = {name: value for name, value in options.items() if value is not None}
-    query = make_query(catalog.config.pipeline(pipeline), asked)
-    columns, faults = frame_columns(frame), Faults(query.options.on_error == "skip")
-    readings, cells = _planned(read_table(columns, query.options, faults), query, faults)
+    requested = {name: value for name, value in options.items() if value is not None}
+    query = make_query(catalog.config.pipeline(pipeline), requested)
+    columns = frame_columns(frame)
+    faults = Faults(query.options.on_error == "skip")
+    readings, cells = _plan_grids(read_table(columns, query.options, faults), query, faults)
     upload = Upload(find_roles(columns, query.options, from_text=False), query.pipeline.options)
 
-    sender = _Sender(remote, catalog.limits, pipeline, _options_to_send(query, asked, upload), upload)
+    sender = _Sender(remote, catalog.limits, pipeline, _options_to_send(query, requested, upload), upload)
     tables = yield from sender.send_all(readings, cells, faults)
-    table = pa.concat_tables(tables) if tables else (yield from sender.empty_result(readings))
+    if not tables:
+        tables.append((yield from sender.empty_result(readings)))
+    table = pa.concat_tables(tables)
     metadata = {"errors": errors_json(faults.errors)} if faults.skip else None
     return frame_like(frame, table.replace_schema_metadata(metadata)), faults.errors
 
 
-def _planned(readings: Readings, query: Query, faults: Faults) -> tuple[Readings, Ints]:
-    """The series whose grids are sound, and the least that each can cost in cells."""
-    grid_alone = Query(Pipeline("preprocess"), Options(), query.grid, None)
-    job = plan_job(replace(readings, columns=("value",), values=readings.values[:1]), grid_alone, NO_LIMITS, faults)
+def _plan_grids(readings: Readings, query: Query, faults: Faults) -> tuple[Readings, Ints]:
+    """Return the series whose grids are valid, and a lower bound on each one's cells."""
+    grid_only = Query(Pipeline("preprocess"), Options(), query.grid, None)
+    job = plan_job(replace(readings, columns=("value",), values=readings.values[:1]), grid_only, NO_LIMITS, faults)
     return readings.without(faults), np.maximum(job.grid.cells, 1) * len(readings.columns)
 
 
-def _options_to_send(query: Query, asked: Mapping[str, Any], upload: Upload) -> dict[str, object]:
-    # Parsing gives dates and numbers one spelling, but turns these two into objects.
-    options = {name: asked[name] if name in ("step", "features") else getattr(query.options, name) for name in asked}
+def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload) -> dict[str, object]:
+    # Parsed values are sent, as they have one spelling. `step` and `features` parse to objects, so go as written.
+    options = {
+        name: requested[name] if name in ("step", "features") else getattr(query.options, name) for name in requested
+    }
     options = {name: value for name, value in options.items() if name not in ROLE_OPTIONS} | upload.options
     options = {name: value for name, value in options.items() if name not in query.pipeline.options}
     for name, value in options.items():
         if isinstance(value, Mapping):
-            raise InvalidInputError(f"option {quote(name)}: a service takes a table by column only from its config")
+            detail = f"option {quote(name)}: a service takes a table by column only from its config"
+            raise InvalidInputError(detail, code="invalid_option", option=name)
     return options
 
 
 class _Sender:
+    """The requests for one frame."""
+
     def __init__(
         self, remote: Remote, limits: Limits, pipeline: str, options: dict[str, object], upload: Upload
     ) -> None:
-        self._remote, self._limits, self._upload = remote, limits, upload
-        self._pipeline, self._options = pipeline, options
+        self._remote = remote
+        self._limits = limits
+        self._upload = upload
+        self._pipeline = pipeline
+        self._options = options
 
-    def send_all(self, readings: Readings, cells: Ints, faults: Faults) -> Dialogue[list[pa.Table]]:
+    def send_all(self, readings: Readings, cells: Ints, faults: Faults) -> Operation[list[pa.Table]]:
         """Only the service knows what a model adds to the cost, so each refusal for size halves the requests."""
-        spent = {"bytes": offsets_of(self._upload.sizes(readings)), "cells": offsets_of(cells)}
-        budget = {"bytes": min(self._limits.max_body_bytes, _USUAL_BYTES), "cells": self._limits.max_cells}
-        tables, start = [], 0
+        offsets = {"bytes": offsets_of(self._upload.sizes(readings)), "cells": offsets_of(cells)}
+        budget = {"bytes": min(self._limits.max_body_bytes, _MAX_REQUEST_BYTES), "cells": self._limits.max_cells}
+        tables = []
+        start = 0
         while start < len(readings.ids):
-            fits = min(int(ends.searchsorted(ends[start] + budget[unit], "right")) for unit, ends in spent.items()) - 1
+            fits = (
+                min(int(ends.searchsorted(ends[start] + budget[unit], "right")) for unit, ends in offsets.items()) - 1
+            )
             stop = max(fits, start + 1)
             try:
                 tables.append((yield from self._send(readings, slice(start, stop), faults)))
@@ -91,24 +105,28 @@ class _Sender:
                 if unit == "cells" and not str(error).startswith(_TOO_MUCH_TOGETHER):
                     raise
                 if stop > start + 1:
-                    budget[unit] = int(spent[unit][stop] - spent[unit][start]) // 2
+                    budget[unit] = int(offsets[unit][stop] - offsets[unit][start]) // 2
                     continue
                 cause = str(error).partition(";")[0]
                 faults.add(readings.ids[start], f"it alone is too large for the service, and cannot be split: {cause}")
             start = stop
         return tables
 
-    def empty_result(self, readings: Readings) -> Dialogue[pa.Table]:
-        """With every series skipped, it takes a made-up one to learn the result's columns."""
+    def empty_result(self, readings: Readings) -> Operation[pa.Table]:
+        """Send a placeholder series to learn the result's columns, for when every series was skipped."""
         values = [np.zeros(1) for _ in readings.columns]
-        stand_in = Readings([self._upload.blank_id], readings.columns, offsets_of([1]), np.zeros(1, np.int64), values)
-        return (yield from self._send(stand_in, slice(0, 1), Faults(skip=True))).slice(0, 0)
+        times = np.zeros(1, np.int64)
+        placeholder = Readings([self._upload.placeholder_id], readings.columns, offsets_of([1]), times, values)
+        table = yield from self._send(placeholder, slice(0, 1), Faults(skip=True))
+        return table.slice(0, 0)
 
-    def _send(self, readings: Readings, part: slice, faults: Faults) -> Dialogue[pa.Table]:
+    def _send(self, readings: Readings, part: slice, faults: Faults) -> Operation[pa.Table]:
         body = self._upload.body(readings, part)
         self._limits.check_size(body.size)  # the service would refuse it unread, which may reset the connection
-        call = Call.of_pipeline(self._pipeline, self._options, body.content, {"Content-Type": Media.ARROW}, Media.ARROW)
-        table = pa.ipc.open_stream((yield from self._remote.ask(call))).read_all()
+        headers: dict[str, str] = {"Content-Type": Media.ARROW}
+        request = Request.for_pipeline(self._pipeline, self._options, body.content, headers, Media.ARROW)
+        reply = yield from self._remote.fetch(request)
+        table = pa.ipc.open_stream(reply).read_all()
         skipped = orjson.loads((table.schema.metadata or {}).get(b"errors", b"[]"))
         faults.errors |= errors_from_json(skipped)
         return table

@@ -1,6 +1,7 @@
 """A listening socket for each front end, so that the kernel spreads connections evenly among them."""
 
 import ipaddress
+import os
 import socket
 
 from evenstep.errors import SetupError
@@ -17,8 +18,9 @@ def open_listeners(settings: Settings) -> list[socket.socket]:
             address = probe.getsockname()
         return [_listen(address, family, settings) for _ in range(settings.front_ends)]
     except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise SetupError(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
+        # `create_server` appends the address to `strerror`, so go by errno. A failed look-up's code is not an errno.
+        cause = error.strerror if isinstance(error, socket.gaierror) or not error.errno else os.strerror(error.errno)
+        raise SetupError(f"cannot listen on {settings.host}:{settings.port}: {cause or error}") from None
 
 
 def _listen(address: tuple[str, int], family: socket.AddressFamily, settings: Settings) -> socket.socket:

@@ -42,4 +42,5 @@ for pipeline in local_engine(None, "cpu").engine.config.pipelines:
 transform(ragged_frame(1, ids=1), features="lag:2,log1p,scale:1:2,minmax,robust,rolling_min:2,ewm:3", max_gap=1)
 assert compiled() == before, (before, compiled())
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")

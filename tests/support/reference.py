@@ -56,7 +56,9 @@ def feature(x, text):
 
 def preprocess(frame, step, *, agg="mean", fill="linear", edges="none", max_gap=None, features=(), **grid_options):
     """`frame` has `id`, `timestamp` in UTC, and values. `step` is fixed, or "MS"."""
-    start, end, nearest = grid_options.get("start"), grid_options.get("end"), grid_options.get("snap") == "nearest"
+    start = grid_options.get("start")
+    end = grid_options.get("end")
+    nearest = grid_options.get("snap") == "nearest"
 
     def label(times):
         if step == "MS":
@@ -97,7 +99,8 @@ def assert_same(actual, expected, tolerance=1e-9):
 
 def ragged_frame(seed, *, ids=4, minutes=(1, 3, 40, 256, 257, 900), columns=("x",), shuffled=True, year=2025):
     """Jitter, repeats, missing values, and gaps that span whole tiles."""
-    random, parts = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    parts = []
     for number in range(ids):
         span = int(random.choice(minutes))
         seconds = random.integers(0, 60 * span, max(1, int(span * random.choice([0.01, 0.5, 3]))))

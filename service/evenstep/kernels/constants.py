@@ -20,7 +20,9 @@ WARM_UP = 200  # observed cells without a score
 QUIET = 64  # cells without a flag after a flag
 
 # Exponential smoothing.
-FIT_CELLS, FIT_SEASONS = 4096, 6  # only the longer of these two spans is used
+# The fit takes the longer of these two spans.
+FIT_CELLS = 4096
+FIT_SEASONS = 6
 MOST_ORIGINS = 1024  # back-test forecasts for each lead
 SCRATCH_PER_CELL = 7
 

@@ -21,7 +21,7 @@ CODES = (Agg, Fill, Scaling, Pointwise, Rolling)
 
 
 class Device(Protocol):
-    """Kernels run in the order launched. Their arguments are this device's arrays, ints, floats and bools."""
+    """A back end that runs kernels by name, in order. Their arguments are its arrays, ints, floats and bools."""
 
     name: str
     xp: ModuleType

@@ -15,9 +15,11 @@ def grid_column(
     device: Device, batch: Batch, index: int, out: OutputBuffer, *, agg: str, fill: str, edges: bool
 ) -> None:
     """Put one value column on the grid, mark its empty cells, and fill them."""
-    cells, imputed = out.numbers[index], out.flags[index]
+    cells = out.numbers[index]
+    imputed = out.flags[index]
     if agg == "count":  # an empty cell's count is known
-        fill, edges = "none", False
+        fill = "none"
+        edges = False
     seen = device.xp.empty((batch.shape.tiles, 3), np.int64)
     readings = batch.edges, batch.times, batch.values[index]
     device.over_tiles("aggregate", batch, *readings, Agg[agg.upper()].value, cells, imputed, seen)
@@ -28,7 +30,8 @@ def grid_column(
 
 def moment_scales(device: Device, batch: Batch, column: Array, scaling: Scaling) -> Array:
     """Per series, the four numbers with which `rescale` and `score_outliers` standardise a column."""
-    moments, scales = device.xp.empty((batch.shape.tiles, 5)), device.xp.empty((batch.shape.series, 4))
+    moments = device.xp.empty((batch.shape.tiles, 5))
+    scales = device.xp.empty((batch.shape.series, 4))
     device.over_tiles("tile_moments", batch, column, moments)
     device.over_series("merge_moments", batch, moments, scaling.value, scales)
     return scales

@@ -35,11 +35,14 @@ def hold_readings(
     """Repeat the last reading over gaps, whatever the fill: a linear one would leak the future."""
     for index in range(first, last):
         s = series[index]
-        latest, count, warm_from[index] = np.nan, 0, s.cells
+        latest = np.nan
+        count = 0
+        warm_from[index] = s.cells
         for at in range(s.cell_at, s.cell_at + s.cells):
             observed[at] = not imputed[at] and np.isfinite(column[at])
             if observed[at]:
-                latest, count = column[at], count + 1
+                latest = column[at]
+                count += 1
                 if count == WARM_UP:
                     warm_from[index] = at - s.cell_at + 1
             held[at] = latest
@@ -48,27 +51,37 @@ def hold_readings(
 @compiled
 def _search(past: Array, weights: Array, size: int, lags: int, sums: Array, best: Array, matches: Array) -> None:
     """For a tile's cells, the least squared distance from the window ending there to an earlier one."""
-    now, width = past[HISTORY:], size + _HALO
-    best[:], matches[:] = np.inf, 0
+    now = past[HISTORY:]
+    width = size + _HALO
+    best[:] = np.inf
+    matches[:] = 0
     for lag in range(WINDOW, lags + 1):  # a match may not overlap its window
-        then, terms = past[HISTORY - lag :], sums[0]
+        then = past[HISTORY - lag :]
+        terms = sums[0]
         for i in range(width):
             terms[i] = weights[i] * (now[i] - then[i]) ** 2
         for level in range(_DOUBLINGS):
-            left, right, terms = sums[level], sums[level, 1 << level :], sums[level + 1]
+            left = sums[level]
+            right = sums[level, 1 << level :]
+            terms = sums[level + 1]
             for i in range(width - (2 << level) + 1):
                 terms[i] = left[i] + right[i]
         for i in range(size):
             closer = terms[i] * TIE < best[i]
-            best[i], matches[i] = terms[i] if closer else best[i], lag if closer else matches[i]
+            best[i] = terms[i] if closer else best[i]
+            matches[i] = lag if closer else matches[i]
 
 
 @compiled
 def _follow(x: Array, observed: Array, cell: int, lag: int, squares: float) -> tuple[float, float]:
-    """A match's distance, and the next change: what followed the match, as far as that beat standing still."""
-    count = shift = miss = jitter = 0.0
+    """A match's distance, and the next change: what followed the match, weighted by how well the match fits."""
+    count = 0.0
+    shift = 0.0
+    miss = 0.0
+    jitter = 0.0
     for t in range(cell - _HALO, cell + 1):
-        count, shift = count + observed[t], shift + observed[t] * (x[t] - x[t - lag])
+        count += observed[t]
+        shift += observed[t] * (x[t] - x[t - lag])
     if count == 0:
         return np.nan, 0.0
     shift /= count
@@ -81,20 +94,29 @@ def _follow(x: Array, observed: Array, cell: int, lag: int, squares: float) -> t
 
 @kernel(ns_per_cell=500)
 def match_windows(first: int, last: int, series: Array, held: Array, all_observed: Array, all_found: Array) -> None:
-    past, weights = np.empty(HISTORY + _HALO + TILE), np.empty(_HALO + TILE)
-    sums, best, matches = np.empty((_DOUBLINGS + 1, _HALO + TILE)), np.empty(TILE), np.empty(TILE, np.int64)
-    lows, highs = np.empty(TILE), np.empty(TILE)
+    past = np.empty(HISTORY + _HALO + TILE)
+    weights = np.empty(_HALO + TILE)
+    sums = np.empty((_DOUBLINGS + 1, _HALO + TILE))
+    best = np.empty(TILE)
+    matches = np.empty(TILE, np.int64)
+    lows = np.empty(TILE)
+    highs = np.empty(TILE)
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
-        s, size, lags = series[index], stop - start, min(HISTORY, stop)
-        x, observed, found = cells_of(s, held), cells_of(s, all_observed), cells_of(s, all_found)
+        s = series[index]
+        size = stop - start
+        lags = min(HISTORY, stop)
+        x = cells_of(s, held)
+        observed = cells_of(s, all_observed)
+        found = cells_of(s, all_found)
         for t in range(start - _HALO - lags, stop):
             past[t - start + _HALO + HISTORY] = x[t] if t >= 0 else np.nan  # NaN loses every comparison
         for t in range(start - _HALO, stop):
             weights[t - start + _HALO] = t >= 0 and observed[t]
         _search(past, weights, size, lags, sums, best, matches)
 
-        lows[:], highs[:] = np.inf, -np.inf
+        lows[:] = np.inf
+        highs[:] = -np.inf
         for lag in range(1, lags + 1):
             then = past[HISTORY + _HALO - lag :]
             for i in range(size):
@@ -102,14 +124,17 @@ def match_windows(first: int, last: int, series: Array, held: Array, all_observe
                 highs[i] = then[i] if then[i] > highs[i] else highs[i]
         for i in range(size):
             row = found[start + i]
-            row[_LOW], row[_HIGH], row[_DISTANCE], row[_CHANGE] = lows[i], highs[i], np.nan, 0.0
+            row[_LOW] = lows[i]
+            row[_HIGH] = highs[i]
+            row[_DISTANCE] = np.nan
+            row[_CHANGE] = 0.0
             if matches[i]:
                 row[_DISTANCE], row[_CHANGE] = _follow(x, observed, start + i, matches[i], best[i])
 
 
 @compiled
 def _error(x: Array, found: Array, cell: int) -> float:
-    """The lesser of the two misses, which forgives predicting an old spike again."""
+    """The lesser of the prediction's error and the step, so that predicting an old spike again is no error."""
     step = x[cell] - x[cell - 1]
     return float(min(abs(step - found[cell - 1, _CHANGE]), abs(step)))
 
@@ -118,22 +143,26 @@ def _error(x: Array, found: Array, cell: int) -> float:
 def _usual(x: Array, observed: Array, found: Array, start: int, size: int, recent: Array, totals: Array) -> None:
     """For a tile's cells, the count, sum and squares of recent distances, and the largest recent error.
 
-    Recent ends a window ago, so that an event is not its own yardstick.
+    Recent ends a window ago, so that an event is not compared with itself.
     """
     oldest = start - WINDOW - MEMORY + 1
     for i in range(size + MEMORY - 1):
         t = oldest + i
         known = t >= 0 and observed[t] and found[t, _DISTANCE] >= 0
         distance = found[t, _DISTANCE] if known else 0.0
-        recent[0, i], recent[1, i], recent[2, i] = known, distance, distance * distance
+        recent[0, i] = known
+        recent[1, i] = distance
+        recent[2, i] = distance * distance
         recent[3, i] = _error(x, found, t) if known else 0.0
     totals[:] = 0.0
     for shift in range(max(0, -oldest - size), MEMORY):
         for kind in range(3):
-            terms, total = recent[kind, shift:], totals[kind]
+            terms = recent[kind, shift:]
+            total = totals[kind]
             for i in range(size):
                 total[i] += terms[i]
-        errors, worst = recent[3, shift:], totals[3]
+        errors = recent[3, shift:]
+        worst = totals[3]
         for i in range(size):
             worst[i] = errors[i] if errors[i] > worst[i] else worst[i]
 
@@ -150,25 +179,32 @@ def score_anomalies(
     out_scores: Array,
     out_expected: Array,
 ) -> None:
-    recent, totals = np.empty((4, TILE + MEMORY)), np.empty((4, TILE))
+    recent = np.empty((4, TILE + MEMORY))
+    totals = np.empty((4, TILE))
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
-        x, observed, found = cells_of(s, held), cells_of(s, all_observed), cells_of(s, all_found)
-        scores, expected = cells_of(s, out_scores), cells_of(s, out_expected)
+        x = cells_of(s, held)
+        observed = cells_of(s, all_observed)
+        found = cells_of(s, all_found)
+        scores = cells_of(s, out_scores)
+        expected = cells_of(s, out_expected)
         if stop > warm_from[index]:
             _usual(x, observed, found, start, stop - start, recent, totals)
         for t in range(start, stop):
             if t < warm_from[index]:
-                scores[t] = expected[t] = np.nan
+                scores[t] = np.nan
+                expected[t] = np.nan
                 continue
-            distance, low, high = found[t, _DISTANCE], found[t, _LOW], found[t, _HIGH]
-            top, bottom, score = max(high, x[t]), min(low, x[t]), 0.0
+            distance = found[t, _DISTANCE]
+            low = found[t, _LOW]
+            high = found[t, _HIGH]
+            top = max(high, x[t])
+            bottom = min(low, x[t])
+            score = 0.0
             if observed[t] and top - bottom > ROUNDING * max(abs(top), abs(bottom)):
-                score, least = (
-                    RANGE_GAIN * max(0.0, x[t] - high, low - x[t]) / (top - bottom),
-                    LEAST_USUAL * (top - bottom),
-                )
+                score = RANGE_GAIN * max(0.0, x[t] - high, low - x[t]) / (top - bottom)
+                least = LEAST_USUAL * (top - bottom)
                 count, total, squares, worst = totals[:, t - start]
                 if count >= WINDOW and distance >= 0:
                     mean = total / count
@@ -176,14 +212,17 @@ def score_anomalies(
                     score = max(score, distance / max(mean + SIGMAS * deviation, least))
                     if observed[t - 1]:
                         score = max(score, ERROR_GAIN * _error(x, found, t) / max(worst, least))
-            scores[t], expected[t] = finite_or_nan(score), finite_or_nan(x[t - 1] + found[t - 1, _CHANGE])
+            scores[t] = finite_or_nan(score)
+            expected[t] = finite_or_nan(x[t - 1] + found[t - 1, _CHANGE])
 
 
 @kernel(ns_per_cell=1)
 def flag_onsets(first: int, last: int, series: Array, all_scores: Array, out: Array) -> None:
     for index in range(first, last):
         s = series[index]
-        scores, flags, quiet_until = cells_of(s, all_scores), cells_of(s, out), 0
+        scores = cells_of(s, all_scores)
+        flags = cells_of(s, out)
+        quiet_until = 0
         for t in range(len(scores)):
             flags[t] = scores[t] > s.threshold * TIE and t >= quiet_until
             if flags[t]:

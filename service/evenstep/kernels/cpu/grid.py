@@ -44,15 +44,23 @@ def _change(values: Array, earliest: int, at: int) -> float:
 @compiled
 def _summarise(values: Array, earliest: int, start: int, stop: int, agg: int) -> tuple[int, float]:
     """The number of usable readings in a cell, and their aggregate."""
-    count, total, lost = 0, 0.0, 0.0
-    low, high, first, last = np.inf, -np.inf, np.nan, np.nan
+    count = 0
+    total = 0.0
+    lost = 0.0
+    low = np.inf
+    high = -np.inf
+    first = np.nan
+    last = np.nan
     for at in range(start, stop):
         value = values[at]
         if not np.isfinite(value):
             continue
         if count == 0:
             first = value
-        count, low, high, last = count + 1, min(low, value), max(high, value), value
+        count += 1
+        low = min(low, value)
+        high = max(high, value)
+        last = value
         term = _change(values, earliest, at) if agg == Agg.INCREASE else value
         summed = total + term  # Neumaier's summation
         lost += (total - summed) + term if abs(total) >= abs(term) else (term - summed) + total
@@ -90,7 +98,9 @@ def _place_single_readings(times: Array, values: Array, origin: int, step: int, 
         if following == cell:
             return at
         value = finite_or_nan(values[at])
-        cells[unsigned(cell)], imputed[unsigned(cell)], cell = value, value != value, following
+        cells[unsigned(cell)] = value
+        imputed[unsigned(cell)] = value != value
+        cell = following
     return len(times) - 1
 
 
@@ -113,12 +123,16 @@ def aggregate(
         s = series[index]
         times = all_times[s.reading_at : s.reading_at + s.readings]
         values = all_values[s.reading_at : s.reading_at + s.readings]
-        cells, imputed = cells_of(s, out)[start:stop], cells_of(s, out_imputed)[start:stop]
+        cells = cells_of(s, out)[start:stop]
+        imputed = cells_of(s, out_imputed)[start:stop]
         for i in range(len(cells)):
-            cells[i], imputed[i] = 0.0 if agg == Agg.COUNT else np.nan, True
+            cells[i] = 0.0 if agg == Agg.COUNT else np.nan
+            imputed[i] = True
         earliest = _first_from(times, _edge(s, edges, 0)) if agg == Agg.INCREASE else 0
-        origin, step = _edge(s, edges, start), s.step
-        at, end = _first_from(times, origin), _first_from(times, _edge(s, edges, stop))
+        origin = _edge(s, edges, start)
+        step = s.step
+        at = _first_from(times, origin)
+        end = _first_from(times, _edge(s, edges, stop))
 
         # Walk the readings and not the cells: gaps fall at random, and each would be a mispredicted branch.
         while at < end:
@@ -128,13 +142,16 @@ def aggregate(
                 cell = _cell_of(times[at], origin, step)
             else:
                 cell = _first_from(edges[s.edge_at + start : s.edge_at + stop], times[at] + 1) - 1
-            begin, edge = at, _edge(s, edges, start + cell + 1)
+            begin = at
+            edge = _edge(s, edges, start + cell + 1)
             while at < end and times[unsigned(at)] < edge:
                 at += 1
             count, cells[cell] = _summarise(values, earliest, begin, at, agg)
             imputed[cell] = count == 0
 
-        empty, low, high = 0, 0, len(cells) - 1
+        empty = 0
+        low = 0
+        high = len(cells) - 1
         for i in range(len(cells)):
             empty += imputed[i]
         while empty < len(cells) and (imputed[low] or imputed[high]):
@@ -161,11 +178,13 @@ def _list_gaps(imputed: Array, start: int, following: int, gaps: Array, afters: 
     for i in range(len(imputed)):
         gaps[unsigned(count)] = start + i
         count += imputed[i]
-    later, after = start + len(imputed), following
+    later = start + len(imputed)
+    after = following
     for gap in range(count - 1, -1, -1):
         cell = gaps[unsigned(gap)]
         after = after if cell + 1 == later else cell + 1
-        afters[unsigned(gap)], later = after, cell
+        afters[unsigned(gap)] = after
+        later = cell
     return count
 
 
@@ -181,8 +200,10 @@ def fill_gaps(
     out: Array,
     out_empty_counts: Array,
 ) -> None:
-    gaps, afters = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
-    previous = following = -1
+    gaps = np.empty(TILE, np.int64)
+    afters = np.empty(TILE, np.int64)
+    previous = -1
+    following = -1
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
@@ -192,7 +213,8 @@ def fill_gaps(
             continue
         # Both carry over from tile to tile, so a long gap is searched once and not once a tile.
         if tile == first or start == 0:
-            previous, following = _seen_beyond(s, seen, tile, -1), -1
+            previous = _seen_beyond(s, seen, tile, -1)
+            following = -1
         if following < stop:
             following = _seen_beyond(s, seen, tile, 1)
 
@@ -201,13 +223,16 @@ def fill_gaps(
         if seen[tile, _EMPTY_COUNT] == 0:
             continue
 
-        cells, max_gap = cells_of(s, out), s.max_gap
+        cells = cells_of(s, out)
+        max_gap = s.max_gap
         gap_count = _list_gaps(cells_of(s, all_imputed)[start:stop], start, following, gaps, afters)
         cell = start - 1
         for gap in range(gap_count):
             before = before if gaps[gap] == cell + 1 else gaps[gap] - 1
-            cell, after = gaps[gap], afters[gap]
-            has_before, has_after = before >= 0, after < len(cells)
+            cell = gaps[gap]
+            after = afters[gap]
+            has_before = before >= 0
+            has_after = after < len(cells)
             if after - before - 1 > max_gap:
                 continue
             if fill == Fill.ZERO:

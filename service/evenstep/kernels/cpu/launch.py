@@ -23,6 +23,8 @@ _SMALLEST_SHARE_NS = 150_000
 
 
 class Kernel(NamedTuple):
+    """A compiled kernel and its rough cost."""
+
     run: Any
     ns_per_cell: float
 
@@ -83,6 +85,8 @@ def finite_or_nan(number: float) -> float:
 
 
 class CpuDevice:
+    """The device that runs kernels on this process's threads."""
+
     name = "cpu"
     xp: ModuleType = np
     memory = None

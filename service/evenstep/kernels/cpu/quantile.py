@@ -27,9 +27,12 @@ def _value(key: int) -> float:
 
 @compiled
 def _bounds(bits: Array) -> tuple[int, int, int]:
-    count, low, high = 0, _HIGHEST, _LOWEST
+    count = 0
+    low = _HIGHEST
+    high = _LOWEST
     for i in range(len(bits)):
-        key, finite = _reorder(bits[i]), (bits[i] & _EXPONENT) != _EXPONENT
+        key = _reorder(bits[i])
+        finite = (bits[i] & _EXPONENT) != _EXPONENT
         count += finite
         low, high = min(low, key if finite else _HIGHEST), max(high, key if finite else _LOWEST)
     return count, low, high
@@ -45,9 +48,12 @@ def extremes(values: Array) -> tuple[int, float, float]:
 @compiled
 def _split(bits: Array, pivot: int) -> tuple[int, int, int]:
     """How many finite values are at most the pivot, the largest of them, and the smallest of the others."""
-    count, below, above = 0, _LOWEST, _HIGHEST
+    count = 0
+    below = _LOWEST
+    above = _HIGHEST
     for i in range(len(bits)):
-        key, finite = _reorder(bits[i]), (bits[i] & _EXPONENT) != _EXPONENT
+        key = _reorder(bits[i])
+        finite = (bits[i] & _EXPONENT) != _EXPONENT
         low, high = finite & (key <= pivot), finite & (key > pivot)
         count += low
         below = max(below, key if low else _LOWEST)

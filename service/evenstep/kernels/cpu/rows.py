@@ -1,4 +1,4 @@
-"""Moving rows between frames."""
+"""Copying the returned rows from the grid to the output."""
 
 from evenstep.core.arrays import Array
 from evenstep.kernels.cpu.launch import kernel, locate
@@ -23,7 +23,8 @@ def keep_last_rows(
         s = series[index]
         dropped = s.cells - s.rows
         for cell in range(max(start, dropped), stop):
-            source, target = s.cell_at + cell, s.row_at + cell - dropped
+            source = s.cell_at + cell
+            target = s.row_at + cell - dropped
             for column in range(number_count):
                 out_numbers[column, target] = numbers[column, source]
             for column in range(flag_count):

@@ -18,7 +18,8 @@ _COUNT, _LOW, _HIGH, _MEAN, _SQUARES = range(5)
 
 @reordered
 def _sums(values: Array) -> tuple[float, float]:
-    total = squares = 0.0
+    total = 0.0
+    squares = 0.0
     for i in range(len(values)):
         total += values[i]
         squares += values[i] * values[i]
@@ -37,18 +38,27 @@ def tile_moments(first: int, last: int, series: Array, column: Array, moments: A
             units[i] = (cells[i] / 2 - low) / (high - low) if (cells[i] == cells[i]) & (high > low) else 0.0
         total, squares = _sums(units[: len(cells)])
         mean = total / max(count, 1)
-        moments[tile, _COUNT], moments[tile, _LOW], moments[tile, _HIGH] = count, low, high
-        moments[tile, _MEAN], moments[tile, _SQUARES] = mean, squares - total * mean
+        moments[tile, _COUNT] = count
+        moments[tile, _LOW] = low
+        moments[tile, _HIGH] = high
+        moments[tile, _MEAN] = mean
+        moments[tile, _SQUARES] = squares - total * mean
 
 
 @kernel(ns_per_cell=0.05)
 def merge_moments(first: int, last: int, series: Array, moments: Array, scaling: int, scales: Array) -> None:
     for index in range(first, last):
         tiles = moments[series[index].tile_at : series[index].tile_at + series[index].tiles]
-        count, low, high = 0.0, np.inf, -np.inf
+        count = 0.0
+        low = np.inf
+        high = -np.inf
         for tile in tiles:
-            count, low, high = count + tile[_COUNT], min(low, tile[_LOW]), max(high, tile[_HIGH])
-        span, centre, spread = max(high - low, 0.0), 0.0, 1.0
+            count += tile[_COUNT]
+            low = min(low, tile[_LOW])
+            high = max(high, tile[_HIGH])
+        span = max(high - low, 0.0)
+        centre = 0.0
+        spread = 1.0
         if span > 0 and scaling == Scaling.ZSCORE:
             squares = 0.0
             for tile in tiles:
@@ -59,7 +69,10 @@ def merge_moments(first: int, last: int, series: Array, moments: Array, scaling:
                     squares += tile[_SQUARES] * ((tile[_HIGH] - tile[_LOW]) / span) ** 2
                     squares += tile[_COUNT] * (_tile_mean(tile, low, span) - centre) ** 2
             spread = np.sqrt(squares / (count - 1))
-        scales[index, 0], scales[index, 1], scales[index, 2], scales[index, 3] = low, span, centre, spread
+        scales[index, 0] = low
+        scales[index, 1] = span
+        scales[index, 2] = centre
+        scales[index, 3] = spread
 
 
 @inlined
@@ -73,12 +86,16 @@ def quartile_scales(first: int, last: int, series: Array, column: Array, scales:
         cells = cells_of(series[index], column)
         scales[index, 0] = quantile(cells, np.float64(0.5)) / 2
         scales[index, 1] = quantile(cells, np.float64(0.75)) / 2 - quantile(cells, np.float64(0.25)) / 2
-        scales[index, 2], scales[index, 3] = 0.0, 1.0
+        scales[index, 2] = 0.0
+        scales[index, 3] = 1.0
 
 
 @inlined
 def _rescale(cells: Array, scale: Array, out: Array) -> None:
-    low, span, centre, spread = scale[0], scale[1], scale[2], scale[3]
+    low = scale[0]
+    span = scale[1]
+    centre = scale[2]
+    spread = scale[3]
     for i in range(len(cells)):
         out[i] = finite_or_nan(((cells[i] / 2 - low) / span - centre) / spread) if span > 0 else cells[i] - cells[i]
 
@@ -105,8 +122,10 @@ def score_outliers(
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
-        scores, flags = cells_of(s, out_scores)[start:stop], cells_of(s, out_flags)[start:stop]
-        imputed, threshold = cells_of(s, all_imputed)[start:stop], s.threshold
+        scores = cells_of(s, out_scores)[start:stop]
+        flags = cells_of(s, out_flags)[start:stop]
+        imputed = cells_of(s, all_imputed)[start:stop]
+        threshold = s.threshold
         _rescale(cells_of(s, column)[start:stop], scales[index], scores)
         for i in range(len(scores)):
             scores[i] = abs(scores[i])

@@ -12,7 +12,9 @@ from evenstep.kernels.constants import CANDIDATES, FEWEST_READINGS, FIT_CELLS, F
 from evenstep.kernels.cpu.launch import cells_of, compiled, kernel
 from evenstep.kernels.cpu.quantile import extremes
 
-_PHI, _RHO, _CARRY = 2, 4, 5
+_PHI = 2
+_RHO = 4
+_CARRY = 5
 _LEVEL, _TREND, _RESIDUAL, _SEASONAL, _ECHO = range(5)
 _SPAN_WITHOUT_SEASON = 8
 
@@ -20,15 +22,22 @@ _SPAN_WITHOUT_SEASON = 8
 @compiled
 def _survey(y: Array, season: int) -> tuple[int, int, float]:
     """How many readings there are, how many repeat a phase, and the mean slope between equal phases."""
-    readings, repeats, rise, run = 0, 0, 0.0, 0
+    readings = 0
+    repeats = 0
+    rise = 0.0
+    run = 0
     for phase in range(min(season, len(y))):
-        first = last = -1
+        first = -1
+        last = -1
         for t in range(phase, len(y), season):
             if y[t] == y[t]:
-                readings, repeats = readings + 1, repeats + (first >= 0)
-                first, last = t if first < 0 else first, t
+                readings += 1
+                repeats += first >= 0
+                first = t if first < 0 else first
+                last = t
         if last > first:
-            rise, run = rise + (y[last] - y[first]), run + last - first
+            rise += y[last] - y[first]
+            run += last - first
     return readings, repeats, rise / max(run, 1)
 
 
@@ -39,49 +48,79 @@ def _smooth(
     """One candidate's RMS error a cell ahead and mean error up to a season ahead. Fills `trace` unless it is empty."""
     alpha, beta, phi, gamma, rho, carry = candidate
     season = len(seasonal)
-    gamma, carry = (gamma, carry) if season > 1 else (0.0, 0.0)
-    seasonal[:], echo[:] = np.nan, 0.0  # NaN until the phase has had a reading
-    level, trend, residual = 0.0, drift if phi > 0 else 0.0, 0.0
-    far_level, far_trend, far_residual = level, trend, residual  # a copy that is left to run without data
+    if season == 1:
+        gamma = 0.0
+        carry = 0.0
+    seasonal[:] = np.nan  # until the phase has had a reading
+    echo[:] = 0.0
+    level = 0.0
+    trend = drift if phi > 0 else 0.0
+    residual = 0.0
+    # A copy that is left to run without data.
+    far_level = level
+    far_trend = trend
+    far_residual = residual
     span = season if season > 1 else _SPAN_WITHOUT_SEASON
-    near, far, scored, seen, phase, lap, due = 0.0, 0.0, 0, 0, 0, 1, len(y) % span
+    near = 0.0
+    far = 0.0
+    scored = 0
+    seen = 0
+    phase = 0
+    lap = 1
+    due = len(y) % span
     for t in range(len(y)):
         if t == due:  # these restarts fall on the phase of the real forecast
-            far_level, far_trend, far_residual, due = level, trend, residual, due + span
+            far_level = level
+            far_trend = trend
+            far_residual = residual
+            due += span
         if lap > 1:
-            trend, far_trend = trend * phi, far_trend * phi
-        level, far_level = level + trend, far_level + far_trend
-        residual, far_residual = residual * rho, far_residual * rho
-        s, e = seasonal[phase], carry * echo[phase]
+            trend *= phi
+            far_trend *= phi
+        level += trend
+        far_level += far_trend
+        residual *= rho
+        far_residual *= rho
+        s = seasonal[phase]
+        e = carry * echo[phase]
         if y[t] == y[t]:
             if s == s:
                 near += (y[t] - s - e - level - residual) ** 2
-                far, scored = far + abs(y[t] - s - e - far_level - far_residual), scored + 1
+                far += abs(y[t] - s - e - far_level - far_residual)
+                scored += 1
             else:
                 s = y[t] - level if gamma > 0 else 0.0
             seen += 1
-            error, gain = y[t] - s - level, max(alpha, 1 / seen)  # a running mean at first, so the start soon fades
-            rest, share = (1 - gain) * error, max(gamma, 1 / lap) if gamma > 0 else 0.0
-            level, trend, residual = level + gain * error, trend + alpha * beta * error, rest - e
-            s, e = s + share * rest, (1 - share) * rest
-        seasonal[phase], echo[phase] = s, e
+            error = y[t] - s - level
+            gain = max(alpha, 1 / seen)  # a running mean at first, so the start soon fades
+            rest = (1 - gain) * error
+            share = max(gamma, 1 / lap) if gamma > 0 else 0.0
+            level += gain * error
+            trend += alpha * beta * error
+            residual = rest - e
+            s += share * rest
+            e = (1 - share) * rest
+        seasonal[phase] = s
+        echo[phase] = e
         if len(trace):
             state = trace[t]
-            state[_LEVEL], state[_TREND], state[_RESIDUAL], state[_SEASONAL], state[_ECHO] = (
-                level,
-                trend,
-                residual,
-                s,
-                e,
-            )
-        phase, lap = (phase + 1, lap) if phase + 1 < season else (0, lap + 1)
+            state[_LEVEL] = level
+            state[_TREND] = trend
+            state[_RESIDUAL] = residual
+            state[_SEASONAL] = s
+            state[_ECHO] = e
+        phase += 1
+        if phase == season:
+            phase = 0
+            lap += 1
     return math.sqrt(near / scored), far / scored
 
 
 @compiled
 def _weights(candidate: Array, season: int, lead: int) -> tuple[float, float, float]:
     """How much of the trend, the residual and the echo a forecast this far ahead holds."""
-    phi, carry = candidate[_PHI], candidate[_CARRY] if season > 1 else 0.0
+    phi = candidate[_PHI]
+    carry = candidate[_CARRY] if season > 1 else 0.0
     of_trend = float(lead) if phi == 1 else phi * (1 - phi ** float(lead)) / (1 - phi)
     return of_trend, candidate[_RHO] ** float(lead), carry ** float((lead + season - 1) // season)
 
@@ -93,12 +132,15 @@ def _backtest(y: Array, season: int, trace: Array, winner: Array, lead: int) -> 
     stride = (len(y) - season) // MOST_ORIGINS + 1
     while math.gcd(stride, season) > 1:  # visit every phase
         stride += 1
-    total, count, back = 0.0, 0, -lead % season
+    total = 0.0
+    count = 0
+    back = -lead % season
     for t in range(len(y) - 1 - lead, season - 2, -stride):
         error = y[t + lead] - trace[t, _LEVEL] - of_trend * trace[t, _TREND] - of_residual * trace[t, _RESIDUAL]
         error -= trace[t - back, _SEASONAL] + of_echo * trace[t - back, _ECHO]
         if error == error:
-            total, count = total + abs(error), count + 1
+            total += abs(error)
+            count += 1
     return total / max(count, 1)
 
 
@@ -129,17 +171,23 @@ def _forecast(cells: Array, imputed: Array, zero_filled: bool, season: int, hori
         out[:] = np.nan
         return
     # Fit changes in units of the largest, so that neither level nor scale costs any digits.
-    base, (_, low, high) = y[0], extremes(y)
+    base = y[0]
+    _, low, high = extremes(y)
     unit = max(high - base, base - low)
     for t in range(len(y)):
         y[t] = (y[t] - base) / (unit or 1.0)
-    drift, exact = drift / (unit or 1.0), TIE - 1
+    drift /= unit or 1.0
+    exact = TIE - 1
 
-    seasonal, echo, trace, scores = np.empty(season), np.empty(season), np.empty((len(y), 5)), np.empty(len(CANDIDATES))
-    least, chosen = np.inf, 0
+    seasonal = np.empty(season)
+    echo = np.empty(season)
+    trace = np.empty((len(y), 5))
+    scores = np.empty(len(CANDIDATES))
+    least = np.inf
+    chosen = 0
     for number in range(len(CANDIDATES)):
         near, far = _smooth(y, drift, CANDIDATES[number], seasonal, echo, trace[:0])
-        # A trend must earn its place, the more so on little data.
+        # A trend is penalised, the more so on little data.
         penalty = 1.025 + 5 / repeats if CANDIDATES[number, _PHI] > 0 and near > exact else 1.0
         scores[number] = penalty * math.sqrt(max(near, exact)) * math.sqrt(max(far, exact))
         least = scores[number] if scores[number] < least else least
@@ -154,16 +202,20 @@ def _forecast(cells: Array, imputed: Array, zero_filled: bool, season: int, hori
     spreads = np.empty(max(1, min(gap + horizon, (len(y) - season) // 2)))
     for i in range(len(spreads)):
         spread = _backtest(y, season, trace, winner, i + 1)
-        # The stride can miss every error of a sparse series.
-        spreads[i] = max(spread, spreads[i - 1]) if i else spread if spread > exact else near
+        if i:
+            spreads[i] = max(spread, spreads[i - 1])
+        else:
+            spreads[i] = spread if spread > exact else near  # the stride can miss every error of a sparse series
     for row in range(len(out)):
         lead = gap + horizon - len(out) + row + 1
-        phase, (of_trend, of_residual, of_echo) = (len(y) + lead - 1) % season, _weights(winner, season, lead)
+        phase = (len(y) + lead - 1) % season
+        of_trend, of_residual, of_echo = _weights(winner, season, lead)
         change = trace[-1, _LEVEL] + of_trend * trace[-1, _TREND] + of_residual * trace[-1, _RESIDUAL]
-        # Past the back-test's reach, grow as a random walk. On little data the winner's own errors flatter it.
+        # Past the back-test's reach, grow as a random walk. On little data the winner's own errors are too small.
         spread = spreads[min(lead, len(spreads)) - 1] * math.sqrt(max(1.0, lead / len(spreads))) * (1 + 2 / repeats)
         out[row, 0] = base + unit * (change + seasonal[phase] + of_echo * echo[phase])
-        out[row, 1], out[row, 2] = unit * spread, floor
+        out[row, 1] = unit * spread
+        out[row, 2] = floor
 
 
 @kernel(ns_per_cell=500)

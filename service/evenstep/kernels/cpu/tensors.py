@@ -22,7 +22,8 @@ def fill_window(
 ) -> None:
     """One input of [series, window, inputs]: each series' last cells, with `missing` for nulls and padding."""
     for index in range(first, last):
-        cells, any_null = cells_of(series[index], column), False
+        cells = cells_of(series[index], column)
+        any_null = False
         for row in range(window):
             cell = len(cells) - window + row
             value = np.float32(cells[cell] if cell >= 0 else np.nan)
@@ -38,16 +39,24 @@ def fill_context(
 ) -> None:
     """[series, length] of the last readings in [-1, 1], NaN elsewhere. Float32 could not hold a large level."""
     for index in range(first, last):
-        cells, imputed = cells_of(series[index], column), cells_of(series[index], all_imputed)
-        start, count, low, high = len(cells) - length, 0, np.inf, -np.inf
+        cells = cells_of(series[index], column)
+        imputed = cells_of(series[index], all_imputed)
+        start = len(cells) - length
+        count = 0
+        low = np.inf
+        high = -np.inf
         for cell in range(max(start, 0), len(cells)):
             if not imputed[cell] and np.isfinite(cells[cell]):
-                count, low, high = count + 1, min(low, cells[cell]), max(high, cells[cell])
-        centre, unit = low / 2 + high / 2 if count >= FEWEST_READINGS else np.nan, high / 2 - low / 2
+                count += 1
+                low = min(low, cells[cell])
+                high = max(high, cells[cell])
+        centre = low / 2 + high / 2 if count >= FEWEST_READINGS else np.nan
+        unit = high / 2 - low / 2
         for cell in range(start, len(cells)):
             known = cell >= 0 and not imputed[cell]
             out[index, cell - start] = (cells[cell] - centre) / (unit or 1.0) if known else np.nan
-        out_scales[index, 0], out_scales[index, 1] = centre, unit
+        out_scales[index, 0] = centre
+        out_scales[index, 1] = unit
 
 
 @kernel(ns_per_cell=0.5)
@@ -66,7 +75,8 @@ def place_rows(
     """From [series, length, outputs] to each series' returned rows, undoing `fill_context` if `scaled`."""
     for index in range(first, last):
         s = series[index]
-        centre, unit = (scales[index, 0], scales[index, 1]) if scaled else (0.0, 1.0)
+        centre = scales[index, 0] if scaled else 0.0
+        unit = scales[index, 1] if scaled else 1.0
         for output in range(outputs):
             for row in range(s.rows):
                 out[output, s.row_at + row] = finite_or_nan(

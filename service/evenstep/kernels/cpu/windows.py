@@ -11,7 +11,8 @@ from evenstep.kernels.device import Pointwise, Rolling
 def pointwise(first: int, last: int, series: Array, column: Array, kind: int, a: float, b: float, out: Array) -> None:
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
-        whole, results = cells_of(series[index], column), cells_of(series[index], out)[start:stop]
+        whole = cells_of(series[index], column)
+        results = cells_of(series[index], out)[start:stop]
         cells = whole[start:stop]
         if kind == Pointwise.LOG1P:
             for i in range(len(cells)):
@@ -22,7 +23,9 @@ def pointwise(first: int, last: int, series: Array, column: Array, kind: int, a:
         else:
             unknown = min(max(int(a) - start, 0), len(cells))
             results[:unknown] = np.nan
-            earlier, cells, results = whole[max(start - int(a), 0) :], cells[unknown:], results[unknown:]
+            earlier = whole[max(start - int(a), 0) :]
+            cells = cells[unknown:]
+            results = results[unknown:]
             for i in range(len(cells)):
                 results[i] = earlier[i] if kind == Pointwise.LAG else finite_or_nan(cells[i] - earlier[i])
 
@@ -39,7 +42,8 @@ def _combine(kind: int, a: float, b: float) -> float:
 
 @inlined
 def _roll(kind: int, cells: Array, start: int, stop: int, window: int, squares: Array, results: Array) -> None:
-    share, end = 1 / window, start
+    share = 1 / window
+    end = start
     for block in range(start, stop, window):
         pivot = cells[block] if kind == Rolling.MEAN or kind == Rolling.STD else 0.0
         end = min(block + window, len(cells))
@@ -50,7 +54,8 @@ def _roll(kind: int, cells: Array, start: int, stop: int, window: int, squares: 
             if kind == Rolling.STD:
                 squares[:end] = 0.0
         else:
-            part, part_squares = cells[block] - pivot, 0.0
+            part = cells[block] - pivot
+            part_squares = 0.0
             for back in range(1, window + 1):
                 at = unsigned(block + window - back)
                 if back > block + window - end:
@@ -58,13 +63,16 @@ def _roll(kind: int, cells: Array, start: int, stop: int, window: int, squares: 
                     if kind == Rolling.STD:
                         squares[at] = part_squares
                 value = cells[unsigned(block - back)] - pivot
-                part, part_squares = _combine(kind, part, value), part_squares + value * value
+                part = _combine(kind, part, value)
+                part_squares += value * value
 
-        part, part_squares = cells[block] - pivot, 0.0
+        part = cells[block] - pivot
+        part_squares = 0.0
         for cell in range(block, end):
             at = unsigned(cell)
             value = cells[at] - pivot
-            part, part_squares = _combine(kind, part, value), part_squares + value * value
+            part = _combine(kind, part, value)
+            part_squares += value * value
             result = _combine(kind, results[at], part)
             if kind == Rolling.MEAN:
                 result = finite_or_nan(pivot + result / window)
@@ -89,7 +97,9 @@ def rolling(
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
-        cells, results, squares = cells_of(s, column), cells_of(s, out), cells_of(s, all_squares)
+        cells = cells_of(s, column)
+        results = cells_of(s, out)
+        squares = cells_of(s, all_squares)
         start = (start + window - 1) // window * window
         # With the kind a constant, each call compiles to loops of its own.
         if kind == Rolling.MEAN:
@@ -105,8 +115,10 @@ def rolling(
 @kernel(ns_per_cell=3)
 def ewm(first: int, last: int, series: Array, column: Array, decay: float, out: Array) -> None:
     for index in range(first, last):
-        cells, results = cells_of(series[index], column), cells_of(series[index], out)
-        mean, weight = np.nan, 0.0
+        cells = cells_of(series[index], column)
+        results = cells_of(series[index], out)
+        mean = np.nan
+        weight = 0.0
         for i in range(len(cells)):
             weight *= decay
             if cells[i] == cells[i]:

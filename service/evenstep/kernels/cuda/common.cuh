@@ -17,7 +17,7 @@ constexpr i64 LOWEST = -HIGHEST - 1;
 __device__ inline double finite_or_nan(double x) { return isfinite(x) ? x : NULL_VALUE; }
 
 // A block's tile, and this thread's cell in it.
-struct Place {
+struct Position {
   i64 index;  // of the series
   i64 start;  // the tile's first cell, counted within the series
   i64 cell;   // within the series
@@ -25,13 +25,15 @@ struct Place {
   bool inside;
 };
 
-__device__ inline Place locate(const Series* series, i64 series_count) {
+__device__ inline Position locate(const Series* series, i64 series_count) {
   i64 low = 0, high = series_count;
   while (high - low > 1) {
     i64 middle = (low + high) / 2;
-    if (series[middle].tile_at <= blockIdx.x) low = middle; else high = middle;
+    if (series[middle].tile_at <= blockIdx.x) low = middle;
+    else high = middle;
   }
-  i64 start = (blockIdx.x - series[low].tile_at) * TILE, cell = start + threadIdx.x;
+  i64 start = (blockIdx.x - series[low].tile_at) * TILE;
+  i64 cell = start + threadIdx.x;
   return {low, start, cell, series[low].cell_at + cell, cell < series[low].cells};
 }
 
@@ -40,7 +42,7 @@ struct Min { template <class T> __device__ T operator()(T a, T b) const { return
 struct Max { template <class T> __device__ T operator()(T a, T b) const { return b > a ? b : a; } };
 
 // The threads that share a loop. Code written for a team runs on one thread or on a whole block.
-struct Alone {
+struct OneThread {
   static constexpr int size = 1;
   static __device__ int rank() { return 0; }
   template <class T, class Op> static __device__ T reduce(T value, Op) { return value; }
@@ -77,8 +79,12 @@ template <class Team> __device__ Split split(const double* values, i64 length, i
   for (i64 i = Team::rank(); i < length; i += Team::size) {
     i64 key = reorder(__double_as_longlong(values[i]));
     if (!isfinite(values[i])) continue;
-    if (key <= pivot) { ++part.at_most; part.below = max(part.below, key); }
-    else part.above = min(part.above, key);
+    if (key <= pivot) {
+      ++part.at_most;
+      part.below = max(part.below, key);
+    } else {
+      part.above = min(part.above, key);
+    }
   }
   return {Team::reduce(part.at_most, Sum()), Team::reduce(part.below, Max()), Team::reduce(part.above, Min())};
 }
@@ -87,15 +93,18 @@ template <class Team> __device__ Split split(const double* values, i64 length, i
 template <class Team> __device__ double quantile(const double* values, i64 length, double level) {
   Split all = split<Team>(values, length, HIGHEST);
   if (all.at_most == 0) return NULL_VALUE;
-  i64 low = split<Team>(values, length, LOWEST).above, high = all.below;
+  i64 low = split<Team>(values, length, LOWEST).above;
+  i64 high = all.below;
   double position = (all.at_most - 1) * level;
   i64 rank = (i64)position;
   while (low < high) {
     Split half = split<Team>(values, length, (low & high) + ((low ^ high) >> 1));
-    if (half.at_most > rank) high = half.below; else low = half.above;
+    if (half.at_most > rank) high = half.below;
+    else low = half.above;
   }
   Split found = split<Team>(values, length, low);
-  double value = __longlong_as_double(reorder(low)), fraction = position - rank;
+  double value = __longlong_as_double(reorder(low));
+  double fraction = position - rank;
   if (found.at_most > rank + 1 || fraction == 0) return value;
   return value * (1 - fraction) + __longlong_as_double(reorder(found.above)) * fraction;
 }

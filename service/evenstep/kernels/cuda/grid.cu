@@ -16,7 +16,8 @@ __device__ inline i64 first_from(const i64* times, i64 length, i64 edge) {
   i64 low = 0, high = length;
   while (low < high) {
     i64 middle = (low + high) / 2;
-    if (times[middle] < edge) low = middle + 1; else high = middle;
+    if (times[middle] < edge) low = middle + 1;
+    else high = middle;
   }
   return low;
 }
@@ -33,12 +34,21 @@ __device__ inline double change(const double* values, i64 earliest, i64 at) {
 struct Summary { i64 count; double value; };
 
 template <class Team> __device__ Summary summarise(const double* values, i64 earliest, i64 start, i64 stop, i64 agg) {
-  i64 count = 0, first = HIGHEST, last = -1;
-  double total = 0, lost = 0, low = UNBOUNDED, high = -UNBOUNDED;
+  i64 count = 0;
+  i64 first = HIGHEST;
+  i64 last = -1;
+  double total = 0;
+  double lost = 0;
+  double low = UNBOUNDED;
+  double high = -UNBOUNDED;
   for (i64 at = start + Team::rank(); at < stop; at += Team::size) {
     double value = values[at];
     if (!isfinite(value)) continue;
-    ++count, first = min(first, at), last = at, low = fmin(low, value), high = fmax(high, value);
+    ++count;
+    first = min(first, at);
+    last = at;
+    low = fmin(low, value);
+    high = fmax(high, value);
     double term = agg == AGG_INCREASE ? change(values, earliest, at) : value;
     double summed = total + term;  // Neumaier's summation
     lost += fabs(total) >= fabs(term) ? (total - summed) + term : (term - summed) + total;
@@ -50,7 +60,8 @@ template <class Team> __device__ Summary summarise(const double* values, i64 ear
   if (agg == AGG_FIRST) return {count, values[Team::reduce(first, Min())]};
   if (agg == AGG_LAST) return {count, values[Team::reduce(last, Max())]};
   if (agg == AGG_MEDIAN) return {count, quantile<Team>(values + start, stop - start, 0.5)};
-  low = Team::reduce(low, Min()), high = Team::reduce(high, Max());
+  low = Team::reduce(low, Min());
+  high = Team::reduce(high, Max());
   if (agg == AGG_MIN || agg == AGG_MAX) return {count, agg == AGG_MIN ? low : high};
   total = finite_or_nan(Team::reduce(total + lost, Sum()));
   if (agg == AGG_MEAN) return {count, low == high ? low : total / count};  // equal readings keep their exact value
@@ -60,17 +71,19 @@ template <class Team> __device__ Summary summarise(const double* values, i64 ear
 KERNEL(aggregate, const i64* edges, const i64* times, const double* values, i64 agg, double* out, bool* out_imputed,
        Seen* seen) {
   __shared__ i64 bounds[TILE + 1];
-  Place p = locate(series, series_count);
+  Position p = locate(series, series_count);
   const Series& s = series[p.index];
-  times += s.reading_at, values += s.reading_at;
+  times += s.reading_at;
+  values += s.reading_at;
   for (int i = threadIdx.x; i <= TILE; i += TILE)
     bounds[i] = first_from(times, s.readings, edge(s, edges, min(p.start + i, s.cells)));
   i64 earliest = agg == AGG_INCREASE ? first_from(times, s.readings, edge(s, edges, 0)) : 0;
   __syncthreads();
 
-  i64 start = bounds[threadIdx.x], stop = bounds[threadIdx.x + 1];
+  i64 start = bounds[threadIdx.x];
+  i64 stop = bounds[threadIdx.x + 1];
   bool crowded = stop - start > CROWDED;
-  Summary mine = summarise<Alone>(values, earliest, start, crowded ? start : stop, agg);
+  Summary mine = summarise<OneThread>(values, earliest, start, crowded ? start : stop, agg);
   if (__syncthreads_or(crowded)) {
     for (int i = 0; i < TILE; ++i) {
       if (bounds[i + 1] - bounds[i] <= CROWDED) continue;
@@ -78,7 +91,10 @@ KERNEL(aggregate, const i64* edges, const i64* times, const double* values, i64 
       if (i == threadIdx.x) mine = shared;
     }
   }
-  if (p.inside) out[p.at] = mine.value, out_imputed[p.at] = mine.count == 0;
+  if (p.inside) {
+    out[p.at] = mine.value;
+    out_imputed[p.at] = mine.count == 0;
+  }
 
   int first = Block::reduce(mine.count ? (int)threadIdx.x : TILE, Min());
   int last = Block::reduce(mine.count ? (int)threadIdx.x : -1, Max());
@@ -91,7 +107,8 @@ __device__ inline i64 seen_beyond(const Series& s, const Seen* seen, int directi
   i64 none = direction < 0 ? -1 : s.cells;
   i64 others = direction < 0 ? blockIdx.x - s.tile_at : s.tile_at + s.tiles - 1 - blockIdx.x;
   for (i64 searched = 0; searched < others; searched += TILE) {
-    i64 distance = searched + threadIdx.x + 1, cell = none;
+    i64 distance = searched + threadIdx.x + 1;
+    i64 cell = none;
     if (distance <= others) {
       const Seen& other = seen[blockIdx.x + direction * distance];
       if (other.last >= 0) cell = direction < 0 ? other.last : other.first;
@@ -103,7 +120,7 @@ __device__ inline i64 seen_beyond(const Series& s, const Seen* seen, int directi
 
 KERNEL(fill_gaps, const Seen* seen, const bool* imputed, i64 fill, bool edges, double* out, i64* out_empty_counts) {
   __shared__ unsigned observed[TILE / WARP];  // a bit per cell
-  Place p = locate(series, series_count);
+  Position p = locate(series, series_count);
   const Series& s = series[p.index];
   if (p.start == 0) {
     i64 empty_count = 0;
@@ -114,7 +131,8 @@ KERNEL(fill_gaps, const Seen* seen, const bool* imputed, i64 fill, bool edges, d
   const Seen own = seen[blockIdx.x];
   if (own.empty_count == 0 || (fill == FILL_NONE && !edges)) return;
 
-  int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+  int warp = threadIdx.x / WARP;
+  int lane = threadIdx.x % WARP;
   bool empty = p.inside && imputed[p.at];
   unsigned bits = __ballot_sync(WHOLE_WARP, p.inside && !empty);
   if (lane == 0) observed[warp] = bits;
@@ -132,7 +150,8 @@ KERNEL(fill_gaps, const Seen* seen, const bool* imputed, i64 fill, bool edges, d
   if (after - before - 1 > s.max_gap) return;
 
   const double* cells = out + s.cell_at;
-  bool has_before = before >= 0, has_after = after < s.cells;
+  bool has_before = before >= 0;
+  bool has_after = after < s.cells;
   if (fill == FILL_ZERO)
     out[p.at] = 0;
   else if (has_before && has_after && fill == FILL_LINEAR)

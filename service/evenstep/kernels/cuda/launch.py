@@ -24,6 +24,8 @@ def _kernel(name: str) -> tuple[cupy.RawKernel, tuple[int]]:
 
 
 class CudaDevice:
+    """The device that launches each kernel on a GPU, with a block for each tile or series."""
+
     name = "cuda"
     xp: ModuleType = cupy
 

@@ -33,46 +33,102 @@ __device__ Fit prepare_fit(const double* cells, const bool* imputed, i64 count, 
   for (i64 t = start + threadIdx.x; t < end; t += CANDIDATE_COUNT) y[t - start] = usable(t) ? cells[t] : NULL_VALUE;
   __syncthreads();
 
-  i64 length = end - start, readings = 0, repeats = 0, run = 0;
+  i64 length = end - start;
+  i64 readings = 0;
+  i64 repeats = 0;
+  i64 run = 0;
   double rise = 0;
   for (i64 phase = threadIdx.x; phase < min(season, length); phase += CANDIDATE_COUNT) {
-    i64 first = -1, last = -1;
-    for (i64 t = phase; t < length; t += season)
-      if (!isnan(y[t])) ++readings, repeats += first >= 0, first = first < 0 ? t : first, last = t;
-    if (last > first) rise += y[last] - y[first], run += last - first;
+    i64 first = -1;
+    i64 last = -1;
+    for (i64 t = phase; t < length; t += season) {
+      if (!isnan(y[t])) {
+        ++readings;
+        repeats += first >= 0;
+        first = first < 0 ? t : first;
+        last = t;
+      }
+    }
+    if (last > first) {
+      rise += y[last] - y[first];
+      run += last - first;
+    }
   }
-  readings = Candidates::reduce(readings, Sum()), repeats = Candidates::reduce(repeats, Sum());
+  readings = Candidates::reduce(readings, Sum());
+  repeats = Candidates::reduce(repeats, Sum());
   run = Candidates::reduce(run, Sum());
   return {length, count - end, season, readings, repeats, Candidates::reduce(rise, Sum()) / max(run, 1LL)};
 }
 
 __device__ Errors smooth(const double* y, const Fit& fit, Candidate c, ByPhase seasonal, ByPhase echo, State* trace) {
-  int season = fit.season, span = season > 1 ? season : 8, length = fit.length;
-  if (season == 1) c.gamma = c.carry = 0;
-  for (int phase = 0; phase < season; ++phase) seasonal[phase] = NULL_VALUE, echo[phase] = 0;
-  double level = 0, trend = c.phi > 0 ? fit.drift : 0, residual = 0;
-  double far_level = level, far_trend = trend, far_residual = residual, near = 0, far = 0;
-  int scored = 0, seen = 0, phase = 0, lap = 1, due = length % span;
+  int season = fit.season;
+  int span = season > 1 ? season : 8;
+  int length = fit.length;
+  if (season == 1) {
+    c.gamma = 0;
+    c.carry = 0;
+  }
+  for (int phase = 0; phase < season; ++phase) {
+    seasonal[phase] = NULL_VALUE;
+    echo[phase] = 0;
+  }
+  double level = 0;
+  double trend = c.phi > 0 ? fit.drift : 0;
+  double residual = 0;
+  double far_level = level;
+  double far_trend = trend;
+  double far_residual = residual;
+  double near = 0;
+  double far = 0;
+  int scored = 0;
+  int seen = 0;
+  int phase = 0;
+  int lap = 1;
+  int due = length % span;
   for (int t = 0; t < length; ++t) {
-    if (t == due) far_level = level, far_trend = trend, far_residual = residual, due += span;
-    if (lap > 1) trend *= c.phi, far_trend *= c.phi;
-    level += trend, far_level += far_trend, residual *= c.rho, far_residual *= c.rho;
-    double value = y[t], s = seasonal[phase], e = c.carry * echo[phase];
+    if (t == due) {
+      far_level = level;
+      far_trend = trend;
+      far_residual = residual;
+      due += span;
+    }
+    if (lap > 1) {
+      trend *= c.phi;
+      far_trend *= c.phi;
+    }
+    level += trend;
+    far_level += far_trend;
+    residual *= c.rho;
+    far_residual *= c.rho;
+    double value = y[t];
+    double s = seasonal[phase];
+    double e = c.carry * echo[phase];
     if (!isnan(value)) {
       if (isnan(s)) {
         s = c.gamma > 0 ? value - level : 0;
       } else {
         double miss = value - s - e - level - residual;
-        near += miss * miss, far += fabs(value - s - e - far_level - far_residual), ++scored;
+        near += miss * miss;
+        far += fabs(value - s - e - far_level - far_residual);
+        ++scored;
       }
-      double error = value - s - level, gain = fmax(c.alpha, 1.0 / ++seen);
-      double rest = (1 - gain) * error, share = c.gamma > 0 ? fmax(c.gamma, 1.0 / lap) : 0;
-      level += gain * error, trend += c.alpha * c.beta * error, residual = rest - e;
-      s += share * rest, e = (1 - share) * rest;
+      double error = value - s - level;
+      double gain = fmax(c.alpha, 1.0 / ++seen);
+      double rest = (1 - gain) * error;
+      double share = c.gamma > 0 ? fmax(c.gamma, 1.0 / lap) : 0;
+      level += gain * error;
+      trend += c.alpha * c.beta * error;
+      residual = rest - e;
+      s += share * rest;
+      e = (1 - share) * rest;
     }
-    seasonal[phase] = s, echo[phase] = e;
+    seasonal[phase] = s;
+    echo[phase] = e;
     if (trace) trace[t] = {level, trend, residual, s, e};
-    if (++phase == season) phase = 0, ++lap;
+    if (++phase == season) {
+      phase = 0;
+      ++lap;
+    }
   }
   return {sqrt(near / scored), far / scored};
 }
@@ -83,20 +139,28 @@ __device__ inline Weights weights(const Candidate& c, i64 season, i64 lead) {
 }
 
 __device__ inline int common_divisor(int a, int b) {
-  for (int rest; b; a = b, b = rest) rest = a % b;
+  while (b) {
+    int rest = a % b;
+    a = b;
+    b = rest;
+  }
   return a;
 }
 
 __device__ double backtest(const double* y, const Fit& fit, const State* trace, const Candidate& winner, i64 lead) {
   Weights of = weights(winner, fit.season, lead);
-  i64 stride = (fit.length - fit.season) / MOST_ORIGINS + 1, back = (fit.season - lead % fit.season) % fit.season;
+  i64 stride = (fit.length - fit.season) / MOST_ORIGINS + 1;
+  i64 back = (fit.season - lead % fit.season) % fit.season;
   while (common_divisor(stride, fit.season) > 1) ++stride;
   double total = 0;
   int count = 0;
   for (i64 t = fit.length - 1 - lead; t > fit.season - 2; t -= stride) {
     double error = y[t + lead] - trace[t].level - of.trend * trace[t].trend - of.residual * trace[t].residual;
     error -= trace[t - back].seasonal + of.echo * trace[t - back].echo;
-    if (!isnan(error)) total += fabs(error), ++count;
+    if (!isnan(error)) {
+      total += fabs(error);
+      ++count;
+    }
   }
   return total / max(count, 1);
 }
@@ -104,7 +168,8 @@ __device__ double backtest(const double* y, const Fit& fit, const State* trace, 
 KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool* imputed, bool zero_filled, i64 horizon,
           i64 longest_season, double* states, double* scratch, ForecastRow* out) {
   const Series& s = series[blockIdx.x];
-  double *y = scratch + SCRATCH_PER_CELL * s.cell_at, *spreads = y + s.cells;
+  double* y = scratch + SCRATCH_PER_CELL * s.cell_at;
+  double* spreads = y + s.cells;
   State* trace = (State*)(spreads + s.cells);
   out += s.row_at;
   Fit fit = prepare_fit(column + s.cell_at, imputed + s.cell_at, s.cells, zero_filled, s.season, y);
@@ -114,9 +179,16 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
     for (i64 row = threadIdx.x; row < s.rows; row += CANDIDATE_COUNT) out[row] = {NULL_VALUE, NULL_VALUE, NULL_VALUE};
     return;
   }
-  double base = y[0], low = UNBOUNDED, high = -UNBOUNDED, exact = TIE - 1;
-  for (i64 t = threadIdx.x; t < fit.length; t += CANDIDATE_COUNT) low = fmin(low, y[t]), high = fmax(high, y[t]);
-  low = Candidates::reduce(low, Min()), high = Candidates::reduce(high, Max());
+  double base = y[0];
+  double low = UNBOUNDED;
+  double high = -UNBOUNDED;
+  double exact = TIE - 1;
+  for (i64 t = threadIdx.x; t < fit.length; t += CANDIDATE_COUNT) {
+    low = fmin(low, y[t]);
+    high = fmax(high, y[t]);
+  }
+  low = Candidates::reduce(low, Min());
+  high = Candidates::reduce(high, Max());
   double unit = fmax(high - base, base - low);
   for (i64 t = threadIdx.x; t < fit.length; t += CANDIDATE_COUNT) y[t] = (y[t] - base) / (unit ? unit : 1);
   fit.drift /= unit ? unit : 1;
@@ -153,7 +225,8 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   double floor = low >= 0 && !(winner.phi > 0 && near <= exact) ? 0 : -UNBOUNDED;
   const State& last = trace[fit.length - 1];
   for (i64 row = threadIdx.x; row < s.rows; row += CANDIDATE_COUNT) {
-    i64 lead = fit.gap + horizon - s.rows + row + 1, phase = (fit.length + lead - 1) % fit.season;
+    i64 lead = fit.gap + horizon - s.rows + row + 1;
+    i64 phase = (fit.length + lead - 1) % fit.season;
     Weights of = weights(winner, fit.season, lead);
     double change = last.level + of.trend * last.trend + of.residual * last.residual;
     double spread = spreads[min(lead, reach) - 1] * sqrt(fmax(1.0, (double)lead / reach)) * (1 + 2.0 / fit.repeats);

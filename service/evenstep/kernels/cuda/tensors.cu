@@ -26,10 +26,15 @@ KERNEL(fill_context, const double* column, const bool* imputed, i64 length, floa
   double low = UNBOUNDED, high = -UNBOUNDED;
   for (i64 row = threadIdx.x; row < length; row += TILE) {
     double value = reading(row);
-    count += !isnan(value), low = fmin(low, value), high = fmax(high, value);
+    count += !isnan(value);
+    low = fmin(low, value);
+    high = fmax(high, value);
   }
-  count = Block::reduce(count, Sum()), low = Block::reduce(low, Min()), high = Block::reduce(high, Max());
-  double centre = count >= FEWEST_READINGS ? low / 2 + high / 2 : NULL_VALUE, unit = high / 2 - low / 2;
+  count = Block::reduce(count, Sum());
+  low = Block::reduce(low, Min());
+  high = Block::reduce(high, Max());
+  double centre = count >= FEWEST_READINGS ? low / 2 + high / 2 : NULL_VALUE;
+  double unit = high / 2 - low / 2;
   for (i64 row = threadIdx.x; row < length; row += TILE)
     out[blockIdx.x * length + row] = (reading(row) - centre) / (unit ? unit : 1);
   if (threadIdx.x == 0) out_scales[blockIdx.x] = {centre, unit};

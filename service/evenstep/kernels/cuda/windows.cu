@@ -1,7 +1,7 @@
 // Features that depend on a cell and those before it.
 
 KERNEL(pointwise, const double* column, i64 kind, double a, double b, double* out) {
-  Place p = locate(series, series_count);
+  Position p = locate(series, series_count);
   if (!p.inside) return;
   double x = column[p.at];
   if (kind == POINTWISE_LOG1P) {
@@ -25,16 +25,18 @@ __device__ inline double combine(i64 kind, double a, double b) {
 // A thread per block of one window's length that starts in this tile. cpu/windows.py explains the blocks.
 KERNEL(rolling, const double* __restrict__ column, i64 kind, i64 window, double* __restrict__ all_squares,
        double* __restrict__ out) {
-  Place p = locate(series, series_count);
+  Position p = locate(series, series_count);
   const Series& s = series[p.index];
   i64 block = ((p.start + window - 1) / window + threadIdx.x) * window;
   if (block >= min(p.start + TILE, s.cells)) return;
   const double* cells = column + s.cell_at;
-  double *results = out + s.cell_at, *squares = all_squares + s.cell_at;
+  double* results = out + s.cell_at;
+  double* squares = all_squares + s.cell_at;
   double pivot = kind == ROLLING_MEAN || kind == ROLLING_STD ? cells[block] : 0;
   i64 end = min(block + window, s.cells);
 
-  double part = cells[block] - pivot, part_squares = 0;
+  double part = cells[block] - pivot;
+  double part_squares = 0;
   for (i64 cell = block ? block + window - 1 : end - 1; cell >= block; --cell) {
     if (cell < end) {
       results[cell] = block || cell == window - 1 ? part : NULL_VALUE;
@@ -42,14 +44,17 @@ KERNEL(rolling, const double* __restrict__ column, i64 kind, i64 window, double*
     }
     if (block && cell > block) {
       double value = cells[cell - window] - pivot;
-      part = combine(kind, part, value), part_squares += value * value;
+      part = combine(kind, part, value);
+      part_squares += value * value;
     }
   }
 
-  part = cells[block] - pivot, part_squares = 0;
+  part = cells[block] - pivot;
+  part_squares = 0;
   for (i64 cell = block; cell < end; ++cell) {
     double value = cells[cell] - pivot;
-    part = combine(kind, part, value), part_squares += value * value;
+    part = combine(kind, part, value);
+    part_squares += value * value;
     double result = combine(kind, results[cell], part);
     if (kind == ROLLING_MEAN) {
       result = pivot + result / window;
@@ -78,7 +83,8 @@ KERNEL(ewm, const double* __restrict__ column, double decay, double* __restrict_
   __shared__ Average stretches[TILE];
   const Series& s = series[blockIdx.x];
   i64 length = max((s.cells + TILE - 1) / TILE, 16LL);
-  i64 start = s.cell_at + threadIdx.x * length, stop = min(start + length, s.cell_at + s.cells);
+  i64 start = s.cell_at + threadIdx.x * length;
+  i64 stop = min(start + length, s.cell_at + s.cells);
   auto reading = [&](i64 at) { return Average{column[at], isnan(column[at]) ? 0.0 : 1.0}; };
 
   Average average = {NULL_VALUE, 0};

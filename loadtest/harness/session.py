@@ -11,7 +11,9 @@ from shutil import which
 
 from evenstep.errors import SetupError, quote, suggestion
 from evenstep.frontend.openapi import describe
-from evenstep.models.specs import AnomalySpec, ForecastSpec, OutliersSpec
+from evenstep.models.anomaly import AnomalySpec
+from evenstep.models.forecast import ForecastSpec
+from evenstep.models.outliers import OutliersSpec
 from evenstep.plan.config import Pipeline, load_config
 from evenstep.plan.samples import required_columns
 from evenstep.plan.settings import load_settings

@@ -56,8 +56,10 @@ def test_scores_are_null_until_enough_cells_have_been_observed(device):
 def test_appending_never_changes_an_observed_cell_and_an_imputed_one_is_never_flagged(device, fill):
     values = noisy_sine(1)
     values[np.random.default_rng(1).random(len(values)) < 0.1] = np.nan
-    values[[400, 700]], values[650:699] = (60, 300), np.nan
-    whole, observed = detect(values, device, f"fill={fill}&threshold=1"), ~np.isnan(values)
+    values[[400, 700]] = (60, 300)
+    values[650:699] = np.nan
+    whole = detect(values, device, f"fill={fill}&threshold=1")
+    observed = ~np.isnan(values)
     assert 400 in flagged(whole)
     assert observed[flagged(whole)].all()
     assert min(np.diff(flagged(whole))) > QUIET
@@ -77,7 +79,8 @@ def test_a_poller_gets_only_new_anomalies(device):
 
 @pytest.mark.gpu
 def test_both_devices_agree():
-    random, entries = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    entries = []
     for number, length in enumerate([1, 31, 255, 257, 700, 5000, 9000]):
         values = noisy_sine(number, np.arange(length)).round(number % 3) + 50 * (random.random(length) < 0.002)
         entries.append(series(np.where(random.random(length) < 0.1 * (number % 2), np.nan, values), id=str(number)))

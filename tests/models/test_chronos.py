@@ -1,28 +1,31 @@
 """Against the stock pipeline. The weights come from the hub, or from the folder in EVENSTEP_TEST_BOLT."""
 
 import os
+import weakref
 
 import numpy as np
 import pytest
 
 from loadtest.support.service import Service
+from tests.models.loading import first_output, forecast_call, load, spec_for
 from tests.support.calls import floats, only, refusal, run, series
 
-torch, chronos = pytest.importorskip("torch"), pytest.importorskip("chronos")
+torch = pytest.importorskip("torch")
+chronos = pytest.importorskip("chronos")
 pytestmark = pytest.mark.filterwarnings("ignore:We recommend keeping prediction length")
 
 BOLT = os.environ.get("EVENSTEP_TEST_BOLT", "amazon/chronos-bolt-tiny")
 COLUMNS = ["value_forecast", "value_q0.1", "value_q0.9"]
 
 
-def small_chronos_2(folder):
+def small_chronos_2(folder, seed=0):
     """Random weights: what is tested is the feeding, and the real model is half a gigabyte."""
     from chronos.chronos2 import Chronos2CoreConfig, Chronos2Model
 
     settings = {"context_length": 512, "input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16}
     settings |= {"quantiles": [level / 10 for level in range(1, 10)], "use_reg_token": True, "use_arcsinh": False}
     sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 2, "initializer_factor": 0.5}
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     config = Chronos2CoreConfig(
         **sizes, chronos_config=settings | {"max_output_patches": 8}, chronos_pipeline_class="Chronos2Pipeline"
     )
@@ -104,6 +107,21 @@ def test_what_the_model_cannot_give_is_refused(config, device):
     request = {"config": config, "device": device}
     assert "0.05" in refusal(series([1, 2, 3]), "quantiles=0.05,0.9", pipeline="bolt", **request)
     assert "128" in refusal(series([1, 2, 3]), "horizon=129", pipeline="two", **request)
+
+
+def test_a_folder_is_read_anew_and_the_loaded_model_keeps_its_weights(tmp_path):
+    small_chronos_2(tmp_path / "served")
+    small_chronos_2(tmp_path / "next", seed=1)
+    spec = spec_for(tmp_path, "chronos", name="served")
+    assert [path.name for path in spec.files()] == ["config.json", "model.safetensors"]
+    request = history(50, gaps=0), forecast_call(spec)
+    old = load(tmp_path, "chronos", name="served")
+    before = first_output(old, *request)
+    (tmp_path / "served/model.safetensors").write_bytes((tmp_path / "next/model.safetensors").read_bytes())
+    assert first_output(old, *request) == before != first_output(load(tmp_path, "chronos", name="served"), *request)
+    reference = weakref.ref(old)
+    del old
+    assert reference() is None
 
 
 def test_the_model_flag_serves_forecasts(device):

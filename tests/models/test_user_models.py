@@ -40,7 +40,9 @@ def export(folder, kind, mode):
 
 @pytest.fixture(scope="module", params=["python", "torch", "onnx"])
 def config(request, tmp_path_factory):
-    kind, folder, text = request.param, tmp_path_factory.mktemp(request.param), ""
+    kind = request.param
+    folder = tmp_path_factory.mktemp(request.param)
+    text = ""
     (folder / "user_functions.py").write_text(FUNCTIONS)
     for mode, more in MODES.items():
         source = f"entry = 'user_functions:{mode}'" if kind == "python" else export(folder, kind, mode)
@@ -58,7 +60,7 @@ def config(request, tmp_path_factory):
 @pytest.fixture
 def where(config, device):
     if config.stem == "onnx" and device == "cuda":
-        from evenstep.models.user_onnx import has_cuda_provider
+        from evenstep.models.onnx.session import has_cuda_provider
 
         if not has_cuda_provider():
             assert main(["check", str(config), "--device", "cuda"]) == 1

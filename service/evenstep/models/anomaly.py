@@ -1,16 +1,34 @@
 """The detector that uses only the past."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch, BatchShape, OutputBuffer
+from evenstep.core.options import Options
 from evenstep.kernels.device import Device
-from evenstep.models.model import Call, Model
+from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
 
 _SCRATCH_BYTES_PER_CELL = 8 + 1 + 4 * 8
 
 
+class AnomalySpec(ModelSpec):
+    """The `anomaly` kind."""
+
+    defaults: ClassVar = {"threshold": 1.5}
+
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        numbers = columns.suffixed("score", "expected")
+        return OutputSchema(Call(columns.value_indices), numbers, columns.suffixed("anomaly"))
+
+    def load(self, device: Device) -> Model:
+        return Anomaly(device)
+
+
 class Anomaly(Model):
+    """A model that scores each cell against the series' past, and flags the onset of an event."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
 
@@ -18,11 +36,16 @@ class Anomaly(Model):
         return _SCRATCH_BYTES_PER_CELL * shape.cells
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
-        device, empty, cells = self._device, self._device.xp.empty, batch.shape.cells
-        held, observed, found = empty(cells), empty(cells, np.bool_), empty((cells, 4))
+        device = self._device
+        empty = self._device.xp.empty
+        cells = batch.shape.cells
+        held = empty(cells)
+        observed = empty(cells, np.bool_)
+        found = empty((cells, 4))
         warm_from = empty(batch.shape.series, np.int64)
         for index in call.inputs:
-            scores, expected = out.numbers[2 * index], out.numbers[2 * index + 1]
+            scores = out.numbers[2 * index]
+            expected = out.numbers[2 * index + 1]
             device.over_series(
                 "hold_readings", batch, grid.numbers[index], grid.flags[index], held, observed, warm_from
             )

@@ -1,4 +1,4 @@
-"""The two halves of a model: what it promises before it runs, and how it is run."""
+"""The interface of a model: a `ModelSpec` describes it and loads it, and a `Model` runs it."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -15,6 +15,7 @@ from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
+from evenstep.models.out_of_memory import is_out_of_memory
 
 
 class Call(msgspec.Struct, frozen=True, array_like=True):
@@ -32,13 +33,15 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
 
 @dataclass(frozen=True, slots=True)
 class OutputSchema:
+    """The columns that a model adds for one request, and the call that computes them."""
+
     call: Call
     numbers: list[str]
     flags: list[str]
     cells_per_series: int = 0
     """Work beyond the grid and the outputs, such as a window, counted against the cell limits."""
     reports_nulls: bool = False
-    """Whether it notes, per series, 1 + the first input that held a null it cannot take (or 0)."""
+    """Whether it writes a series statistic: 1 + the first input that held a null it cannot take, or else 0."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,20 +56,28 @@ class Columns:
     def values(self) -> list[str]:
         return self.names[: len(self.fills)]
 
+    @property
+    def value_indices(self) -> tuple[int, ...]:
+        return tuple(range(len(self.fills)))
+
+    def suffixed(self, *suffixes: str) -> list[str]:
+        """Output names: each value column with each suffix."""
+        return [f"{name}_{suffix}" for name in self.values for suffix in suffixes]
+
 
 class Model(ABC):
     """A loaded model. A series' result may depend on no other series."""
 
     @abstractmethod
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
-        """Launch the work on the device's current stream. `out` holds only the promised columns."""
+        """Launch the work on the device's current stream. `out` holds only the columns of the output schema."""
 
     def is_out_of_memory(self, error: BaseException) -> bool:
-        """Whether this error from `run` is its library's way to say so. A MemoryError always is."""
-        return False
+        """Whether this error from `run` means that an allocation failed, so that a smaller batch may succeed."""
+        return is_out_of_memory(error)
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
-        """Device memory that `run` needs beyond its frames, for a batch of these SERIES records."""
+        """Device memory that `run` needs beyond `grid` and `out`, for a batch of these SERIES records."""
         return 0
 
 
@@ -85,7 +96,8 @@ class ModelSpec(BaseModel, ABC):
     def output_schema(self, columns: Columns, options: Options) -> OutputSchema: ...
 
     @abstractmethod
-    def load(self, device: Device) -> Model: ...
+    def load(self, device: Device) -> Model:
+        """A new model from the files as they are now. It does not change when they do."""
 
     def input_names(self) -> tuple[str, ...]:
         """Columns that every request must be able to supply."""
@@ -106,15 +118,8 @@ class ModelSpec(BaseModel, ABC):
 
 @contextlib.contextmanager
 def needing(feature: str, extra: str) -> Iterator[None]:
+    """Turn a failed import into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError:
         raise SetupError(install_hint(feature, extra)) from None
-
-
-def torch_wants_gpu(extra: str, *, insisted: bool) -> bool:
-    with needing(f"a {extra} model", extra):
-        import torch
-    if insisted and not torch.cuda.is_available():
-        raise SetupError(f"PyTorch {torch.__version__} cannot use this GPU; install a build for the driver's CUDA")
-    return bool(torch.cuda.is_available())

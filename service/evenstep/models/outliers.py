@@ -1,18 +1,36 @@
 """The absolute z-score over the whole series."""
 
+from typing import ClassVar
+
 from evenstep.core.batch import Batch, OutputBuffer
+from evenstep.core.options import Options
 from evenstep.kernels.device import Device, Scaling
 from evenstep.kernels.ops import moment_scales
-from evenstep.models.model import Call, Model
+from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
+
+
+class OutliersSpec(ModelSpec):
+    """The `outliers` kind."""
+
+    defaults: ClassVar = {"threshold": 2.0}
+
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        return OutputSchema(Call(columns.value_indices), columns.suffixed("score"), columns.suffixed("anomaly"))
+
+    def load(self, device: Device) -> Model:
+        return Outliers(device)
 
 
 class Outliers(Model):
+    """A model that scores each cell by its distance from the series' mean, in deviations."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         for index in call.inputs:
-            column, imputed = grid.numbers[index], grid.flags[index]
+            column = grid.numbers[index]
+            imputed = grid.flags[index]
             scales = moment_scales(self._device, batch, column, Scaling.ZSCORE)
             self._device.over_tiles(
                 "score_outliers", batch, column, imputed, scales, out.numbers[index], out.flags[index]

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -10,19 +11,23 @@ from evenstep.core.arrays import Array
 from evenstep.core.threads import usable_cores
 from evenstep.kernels.device import Device
 
+if TYPE_CHECKING:
+    from evenstep.kernels.cuda.memory import GpuMemory
+
 
 class TorchContext:
-    """Make one while the device's stream is current."""
+    """The device, stream and memory account of one PyTorch model. Make it while the device's stream is current."""
 
     def __init__(self, device: Device) -> None:
-        self._xp, self._memory = device.xp, device.memory
+        self._xp = device.xp
+        self._memory = device.memory
         self.device = torch.device("cuda", device.xp.cuda.Device().id) if self._memory else torch.device("cpu")
         if self._memory is None:
             torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # PyTorch ignores a cgroup's quota
             return
         self._stream = torch.cuda.ExternalStream(device.xp.cuda.get_current_stream().ptr, self.device)
-        self._total = torch.cuda.get_device_properties(self.device).total_memory
-        self._memory.on_release(self.release_cache)
+        self._memory.on_release("torch", partial(_release_cache, self._memory, self.device))
+        self._memory.track(self)
 
     def tensor(self, array: Array) -> Any:
         return torch.from_dlpack(array)
@@ -39,30 +44,31 @@ class TorchContext:
         with torch.no_grad(), self.on_stream(), contextlib.ExitStack() as stack:
             if self._memory:
                 stack.enter_context(_precision(tf32))
-                stack.enter_context(self._accounted())
+                stack.enter_context(_accounted(self._memory, self.device))
             yield
 
-    @contextlib.contextmanager
-    def _accounted(self) -> Iterator[None]:
-        memory = self._memory
-        if memory is None or not memory.owns_process:  # in a user's process, PyTorch's settings are the user's
-            yield
-            return
-        torch.cuda.set_per_process_memory_fraction(min(memory.allowance("torch") / self._total, 1.0), self.device)
-        torch.cuda.reset_peak_memory_stats(self.device)
-        before = torch.cuda.memory_stats_as_nested_dict(self.device)["allocated_bytes"]["all"]["current"]
-        try:
-            yield
-        finally:
-            statistics = torch.cuda.memory_stats_as_nested_dict(self.device)
-            reserved, allocated = (statistics[name]["all"] for name in ("reserved_bytes", "allocated_bytes"))
-            memory.report(
-                "torch", held=reserved["current"], peak=reserved["peak"], for_batch=allocated["peak"] - before
-            )
 
-    def release_cache(self) -> None:
-        with self._accounted():
-            torch.cuda.empty_cache()
+@contextlib.contextmanager
+def _accounted(memory: "GpuMemory", device: Any) -> Iterator[None]:
+    if not memory.owns_process:  # in a user's process, PyTorch's settings are the user's
+        yield
+        return
+    total = torch.cuda.get_device_properties(device).total_memory
+    torch.cuda.set_per_process_memory_fraction(min(memory.allowance("torch") / total, 1.0), device)
+    torch.cuda.reset_peak_memory_stats(device)
+    before = torch.cuda.memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]["current"]
+    try:
+        yield
+    finally:
+        statistics = torch.cuda.memory_stats_as_nested_dict(device)
+        reserved = statistics["reserved_bytes"]["all"]
+        allocated = statistics["allocated_bytes"]["all"]
+        memory.report("torch", held=reserved["current"], peak=reserved["peak"], for_batch=allocated["peak"] - before)
+
+
+def _release_cache(memory: "GpuMemory", device: Any) -> None:
+    with _accounted(memory, device):
+        torch.cuda.empty_cache()
 
 
 @contextlib.contextmanager

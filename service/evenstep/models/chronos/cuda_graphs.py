@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from evenstep.kernels.cuda.memory import GpuMemory
-from evenstep.models.torch_context import TorchContext
+from evenstep.models.torch.context import TorchContext
 
 _SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)
 _MOST_CELLS = 1024 * 512
@@ -25,19 +25,31 @@ class _Graph(NamedTuple):
 
 
 class CudaGraphs:
+    """A callable that replays the smallest graph that fits its input, capturing it first if need be."""
+
     def __init__(
-        self, site: TorchContext, memory: GpuMemory, network: Callable[[Any], Any], lengths: list[int], *, tf32: bool
+        self,
+        torch_context: TorchContext,
+        memory: GpuMemory,
+        network: Callable[[Any], Any],
+        lengths: list[int],
+        *,
+        tf32: bool,
     ) -> None:
-        self._site, self._memory, self._network, self._lengths, self._tf32 = site, memory, network, lengths, tf32
+        self._torch_context = torch_context
+        self._memory = memory
+        self._network = network
+        self._lengths = lengths
+        self._tf32 = tf32
         # Graphs run one at a time, so they share their working memory, their input and their output.
         self._pool = torch.cuda.graph_pool_handle()
         self._graphs: dict[tuple[int, int], _Graph] = {}
-        with site.running(tf32=tf32):
-            self._sources = torch.zeros(_MOST_CELLS, device=site.device)
+        with torch_context.running(tf32=tf32):
+            self._sources = torch.zeros(_MOST_CELLS, device=torch_context.device)
             longest = self._sources[: 4 * lengths[-1]].view(4, -1)
             self._results = network(longest).new_empty((_SIZES[-1], *network(longest).shape[1:]))
         memory.start_batch()
-        with site.running(tf32=tf32):
+        with torch_context.running(tf32=tf32):
             network(longest)
         self._bytes_per_cell = memory.batch_peak() / longest.numel()
         affordable = _SHARE_OF_LIMIT * memory.limit / max(self._bytes_per_cell, 1)
@@ -54,12 +66,10 @@ class CudaGraphs:
 
     def _graph(self, size: int, length: int) -> _Graph:
         if (size, length) not in self._graphs:
-            source, result, graph = (
-                self._sources[: size * length].view(size, length),
-                self._results[:size],
-                torch.cuda.CUDAGraph(),
-            )
-            with self._site.running(tf32=self._tf32):
+            source = self._sources[: size * length].view(size, length)
+            result = self._results[:size]
+            graph = torch.cuda.CUDAGraph()
+            with self._torch_context.running(tf32=self._tf32):
                 self._network(source)  # libraries choose and load their kernels on first use, which capture forbids
                 torch.cuda.empty_cache()
                 graph.capture_begin(self._pool, capture_error_mode="thread_local")

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,21 @@ from evenstep.core.batch import SERIES, Batch, BatchShape, OutputBuffer
 from evenstep.errors import InvalidInputError, SetupError, quote
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
-from evenstep.models.torch_context import TorchContext
+from evenstep.models.torch.context import TorchContext
 
 _PATCH = 16
 # Contexts are padded to one of these. Each costs a CUDA graph for every size of batch.
 _GPU_LENGTHS = (64, 128, 192, 256, 288, 320, 352, 384, 416, 448, 512, 768, 1024, 1536, 2048, 4096, 8192)
 # Padding of about this many cells costs as much as one more pass through the network.
 _CELLS_PER_PASS = {"cuda": 40_000, "cpu": 4_000}
-_EAGER_CELLS, _EAGER_SERIES = 2**17, 256
+# The most that one pass takes without a graph.
+_EAGER_CELLS = 2**17
+_EAGER_SERIES = 256
 _CELLS_WORD = SERIES.names.index("cells") if SERIES.names else 0
 
 
 def load_chronos(name: str, precision: str, device: Device) -> Model:
-    site = TorchContext(device)
+    torch_context = TorchContext(device)
     disable_progress_bar()
     try:
         pipeline = BaseChronosPipeline.from_pretrained(
@@ -38,57 +41,76 @@ def load_chronos(name: str, precision: str, device: Device) -> Model:
         raise SetupError(f"cannot load the Chronos model {quote(name)}: {str(error).splitlines()[0]}") from None
     if not isinstance(pipeline, ChronosBoltPipeline | Chronos2Pipeline):
         raise SetupError(f"{quote(name)} is neither a Chronos-Bolt nor a Chronos-2 model")
-    with site.running():
-        pipeline.model.to(site.device).eval()
-    return (_Bolt if isinstance(pipeline, ChronosBoltPipeline) else _Chronos2)(
-        pipeline, device, site, precision == "tf32"
-    )
+    with torch_context.running():
+        pipeline.model.to(torch_context.device).eval()
+        if device.memory is None:
+            # The weights are mapped from their file, and would change if it were overwritten.
+            for weights in pipeline.model.parameters():
+                weights.data = weights.data.clone()
+    kind = _Bolt if isinstance(pipeline, ChronosBoltPipeline) else _Chronos2
+    return kind(pipeline, device, torch_context, precision == "tf32")
 
 
 class _Chronos(Model):
-    def __init__(self, pipeline: Any, device: Device, site: TorchContext, tf32: bool) -> None:
-        self._network, self._device, self._site, self._tf32 = pipeline.model, device, site, tf32
+    def __init__(self, pipeline: Any, device: Device, torch_context: TorchContext, tf32: bool) -> None:
+        self._network = pipeline.model
+        self._device = device
+        self._torch_context = torch_context
+        self._tf32 = tf32
         self._levels: list[float] = list(pipeline.quantiles)
         self._steps: int = pipeline.model_prediction_length
         lengths = _GPU_LENGTHS if device.memory else range(_PATCH, pipeline.model_context_length, _PATCH)
         self._lengths = [length for length in lengths if length < pipeline.model_context_length]
         self._lengths.append(pipeline.model_context_length)
-        self._picks = cache(self._find_levels)
+        self._level_indices: dict[tuple[float, ...], Any] = {}
 
+    @abstractmethod
     def _predict(self, contexts: Any, horizon: int) -> Any:
         """[series, levels, at least horizon] from [series, one of the lengths]."""
-        raise NotImplementedError
 
-    def _context(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        return self._site.running(tf32=self._tf32)
+    def _scope(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        return self._torch_context.running(tf32=self._tf32)
 
     def _length_for(self, cells: int) -> int:
         return next((length for length in self._lengths if length >= cells), self._lengths[-1])
 
     def _find_levels(self, quantiles: tuple[float, ...]) -> Any:
+        """Where the median and these quantiles are among the network's levels, as a tensor."""
+        if quantiles in self._level_indices:
+            return self._level_indices[quantiles]
         for level in quantiles:
             if level not in self._levels:
                 known = ", ".join(map(str, self._levels))
-                raise InvalidInputError(f"option 'quantiles': this model has no level {level}; it has {known}")
-        return torch.tensor([self._levels.index(level) for level in (0.5, *quantiles)], device=self._site.device)
+                raise InvalidInputError(
+                    f"option 'quantiles': this model has no level {level}; it has {known}",
+                    code="invalid_option",
+                    option="quantiles",
+                )
+        indices = [self._levels.index(level) for level in (0.5, *quantiles)]
+        self._level_indices[quantiles] = torch.tensor(indices, device=self._torch_context.device)
+        return self._level_indices[quantiles]
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         length = self._length_for(series["cells"].max())
         return 4 * shape.series * (length + call.length * len(self._levels))
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
-        device, site, count = self._device, self._site, batch.shape.series
+        device = self._device
+        torch_context = self._torch_context
+        count = batch.shape.series
         groups = self._groups(batch.host_series["cells"])
-        length, outputs = groups[0][1], 1 + len(call.quantiles)
-        contexts, scales = device.xp.empty((count, length), np.float32), device.xp.empty((count, 2))
-        with self._context(call):
-            picks = self._picks(call.quantiles)
+        length = groups[0][1]
+        outputs = 1 + len(call.quantiles)
+        contexts = device.xp.empty((count, length), np.float32)
+        scales = device.xp.empty((count, 2))
+        with self._scope(call):
+            level_indices = self._find_levels(call.quantiles)
             for index in call.inputs:
                 device.over_series(
                     "fill_context", batch, grid.numbers[index], grid.flags[index], length, contexts, scales
                 )
-                forecasts = self._by_group(batch, groups, site.tensor(contexts), call.length)
-                rows = site.array(forecasts.transpose(1, 2).index_select(2, picks))
+                forecasts = self._by_group(batch, groups, torch_context.tensor(contexts), call.length)
+                rows = torch_context.array(forecasts.transpose(1, 2).index_select(2, level_indices))
                 target = out.numbers[index * outputs : (index + 1) * outputs]
                 device.over_series(
                     "place_rows", batch, rows, call.length, outputs, True, scales, batch.shape.rows, target
@@ -108,7 +130,7 @@ class _Chronos(Model):
     def _by_group(self, batch: Batch, groups: list[tuple[int, int]], contexts: Any, horizon: int) -> Any:
         if len(groups) == 1:
             return self._predict(contexts, horizon)[..., :horizon]
-        cells = self._site.tensor(batch.series.view(np.int64)).view(len(contexts), -1)[:, _CELLS_WORD]
+        cells = self._torch_context.tensor(batch.series.view(np.int64)).view(len(contexts), -1)[:, _CELLS_WORD]
         forecasts = contexts.new_empty((len(contexts), len(self._levels), horizon))
         members = cells.argsort(descending=True, stable=True).split([count for count, _ in groups])
         for rows, (_, length) in zip(members, groups, strict=True):
@@ -121,29 +143,33 @@ def _in_chunks(network: Callable[[Any], Any], contexts: Any) -> Any:
     return torch.cat([network(chunk) for chunk in contexts.split(size)])
 
 
+def _bolt_forward(network: Any, contexts: Any) -> Any:
+    return network(context=contexts).quantile_preds.to(torch.float32)
+
+
 class _Bolt(_Chronos):
-    def __init__(self, pipeline: Any, device: Device, site: TorchContext, tf32: bool) -> None:
-        super().__init__(pipeline, device, site, tf32)
+    def __init__(self, pipeline: Any, device: Device, torch_context: TorchContext, tf32: bool) -> None:
+        super().__init__(pipeline, device, torch_context, tf32)
+        # Not a method: a reference cycle would keep the weights and graphs after the model is dropped.
+        self._forward = partial(_bolt_forward, self._network)
         self._graphs = None
         if device.memory:
             for layer in self._network.modules():  # the same arithmetic in one kernel, not six
                 if type(layer).__name__ == "T5LayerNorm":
-                    shape, eps = layer.weight.shape, layer.variance_epsilon
+                    shape = layer.weight.shape
+                    eps = layer.variance_epsilon
                     layer.forward = partial(
                         torch.nn.functional.rms_norm, normalized_shape=shape, weight=layer.weight, eps=eps
                     )
 
-            from evenstep.models.cuda_graphs import CudaGraphs
+            from evenstep.models.chronos.cuda_graphs import CudaGraphs
 
-            self._graphs = CudaGraphs(site, device.memory, self._forward, self._lengths, tf32=tf32)
+            self._graphs = CudaGraphs(torch_context, device.memory, self._forward, self._lengths, tf32=tf32)
             if device.memory.owns_process:  # a service must not stall on a new size of batch
                 self._graphs.capture_all()
 
-    def _context(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        return self._site.on_stream() if self._graphs and call.length <= self._steps else super()._context(call)
-
-    def _forward(self, contexts: Any) -> Any:
-        return self._network(context=contexts).quantile_preds.to(torch.float32)
+    def _scope(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        return self._torch_context.on_stream() if self._graphs and call.length <= self._steps else super()._scope(call)
 
     def _pass(self, contexts: Any) -> Any:
         return self._graphs(contexts) if self._graphs else _in_chunks(self._forward, contexts)
@@ -152,7 +178,8 @@ class _Bolt(_Chronos):
         if horizon <= self._steps:
             return self._pass(contexts)
         # As the stock pipeline does: continue each quantile as a path, and take quantiles of all their quantiles.
-        blocks, count = [self._pass(contexts).clone()], len(self._levels)
+        blocks = [self._pass(contexts).clone()]
+        count = len(self._levels)
         paths = contexts[:, None].expand(-1, count, -1)
         positions = [level * (count * count - 1) for level in self._levels]
         while len(blocks) * self._steps < horizon:
@@ -168,7 +195,11 @@ class _Bolt(_Chronos):
 class _Chronos2(_Chronos):
     def _predict(self, contexts: Any, horizon: int) -> Any:
         if horizon > self._steps:
-            raise InvalidInputError(f"option 'horizon': this model forecasts at most {self._steps} cells")
+            raise InvalidInputError(
+                f"option 'horizon': this model forecasts at most {self._steps} cells",
+                code="invalid_option",
+                option="horizon",
+            )
         patches = math.ceil(horizon / self._network.chronos_config.output_patch_size)
 
         def forward(chunk: Any) -> Any:

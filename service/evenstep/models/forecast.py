@@ -1,15 +1,34 @@
 """The forecaster that needs no download: exponential smoothing, with bands from its own back-test errors."""
 
 import math
+from typing import ClassVar
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch, BatchShape, OutputBuffer
+from evenstep.core.options import Options
 from evenstep.kernels.constants import CANDIDATE_COUNT, SCRATCH_PER_CELL
 from evenstep.kernels.device import Device
-from evenstep.models.model import Call, Model
+from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
+
+
+class ForecastSpec(ModelSpec):
+    """The `forecast` kind."""
+
+    defaults: ClassVar = {"horizon": 24, "quantiles": "0.1,0.9", "season": None}
+
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        quantiles = options.quantiles or ()
+        zero_filled = tuple(fill == "zero" for fill in columns.fills)
+        call = Call(columns.value_indices, "future", options.horizon or 0, quantiles, zero_filled)
+        return OutputSchema(call, columns.suffixed("forecast", *(f"q{level}" for level in quantiles)), [])
+
+    def load(self, device: Device) -> Model:
+        return Smoothing(device)
 
 
 class Smoothing(Model):
+    """A model that forecasts each series with the best of a fixed set of exponential smoothers."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
 
@@ -24,9 +43,11 @@ class Smoothing(Model):
         return 8 * (sum(self._scratch_sizes(shape, int(series["season"].max()))) + 3 * shape.rows)
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
-        device, longest_season = self._device, int(batch.host_series["season"].max())
+        device = self._device
+        longest_season = int(batch.host_series["season"].max())
         scratch = [device.xp.empty(size) for size in self._scratch_sizes(batch.shape, longest_season)]
-        rows, levels = device.xp.empty((batch.shape.rows, 3)), (0.5, *call.quantiles)
+        rows = device.xp.empty((batch.shape.rows, 3))
+        levels = (0.5, *call.quantiles)
         for index, zero_filled in zip(call.inputs, call.zero_filled, strict=True):
             column = grid.numbers[index], grid.flags[index], zero_filled
             device.over_series("smooth_and_forecast", batch, *column, call.length, longest_season, *scratch, rows)

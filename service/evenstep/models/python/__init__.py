@@ -1,0 +1,1 @@
+"""A user's Python function of one NumPy or CuPy array."""

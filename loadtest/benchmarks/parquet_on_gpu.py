@@ -1,5 +1,6 @@
 """Ten million rows of Parquet over HTTP, a row back for each id, decoded by cuDF and by pyarrow."""
 
+import argparse
 import re
 
 from evenstep.formats.media import Media
@@ -11,6 +12,7 @@ from loadtest.support.workload import IDS, OPTIONS, reference_workload
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print_machine()
     table = reference_workload(10 * IDS)
     orders = {"by id": table, "by time": table.sort_by("timestamp")}

@@ -6,7 +6,7 @@ import multiprocessing
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass
 
@@ -24,6 +24,8 @@ from loadtest.support.service import Footprint, Service, wait_until
 
 _CONNECTIONS, _PATIENCE_S, _LONGEST_RUN_S = 32, 60, 3600
 _KINDS = {"json": 55, "csv": 8, "outliers": 15, "forecast": 8, "bad value": 5, "bad body": 3, "hasty": 2, "large": 0.3}
+_KILL_EVERY_S = 20
+_POLL_S = 0.01
 _LEAVING_SHARE = 0.03
 _LARGE_ROWS = 20_000
 
@@ -109,23 +111,36 @@ def _process(port: int, numbers: range) -> Counter[str]:
 
 @dataclass
 class Soak:
+    """The outcome of a soak: how many requests ended in each way, and how often the worker was killed."""
+
     tally: Counter[str]
     kills: int
     footprints: list[Footprint]
     """Just before each kill."""
 
 
-def soak(service: Service, requests: int, kill_every_s: float, processes: int = 1, most_kills: int = 1000) -> Soak:
-    """A missing reply raises TimeoutError."""
+def soak(service: Service, requests: int, processes: int = 1, kill_after: Sequence[int] | None = None) -> Soak:
+    """Kill the worker once for each count of successful replies in `kill_after`, or else every 20 seconds.
+
+    A missing reply raises TimeoutError.
+    """
     footprints = []
+
+    def kill_worker() -> None:
+        footprints.append(service.footprint())
+        service.children("evenstep.worker")[0].kill()
+        wait_until(lambda: service.metrics()("worker_restarts_total") == len(footprints))
+        service.wait_ready()
+
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         parts = [pool.submit(_process, service.port, range(first, requests, processes)) for first in range(processes)]
-        wait_until(lambda: service.metrics()("requests_total"))
-        while wait(parts, kill_every_s).not_done and len(footprints) < most_kills:
-            footprints.append(service.footprint())
-            service.children("evenstep.worker")[0].kill()
-            wait_until(lambda: service.metrics()("worker_restarts_total") == len(footprints))
-            service.wait_ready()
+        if kill_after is None:
+            while wait(parts, _KILL_EVERY_S).not_done:
+                kill_worker()
+        for count in kill_after or ():
+            while service.metrics()("requests_total", code="200") < count and wait(parts, _POLL_S).not_done:
+                pass
+            kill_worker()
     return Soak(sum((part.result() for part in parts), Counter()), len(footprints), footprints)
 
 
@@ -137,7 +152,7 @@ def main() -> None:
     print_machine()
     with Service(device=arguments.device) as service:
         idle, began = service.footprint(), time.monotonic()
-        result = soak(service, arguments.requests, 20, max(1, usable_cores() // 4))
+        result = soak(service, arguments.requests, max(1, usable_cores() // 4))
         print(f"{dict(result.tally)}; {result.kills} kills in {time.monotonic() - began:.0f} s")
         print("MB before each kill:", *(f"{each.megabytes:.0f}" for each in result.footprints))
         time.sleep(35)  # spare shared memory is kept for 30 s

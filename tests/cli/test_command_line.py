@@ -1,6 +1,8 @@
 import gzip
+import io
 import json
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -46,11 +48,11 @@ def test_the_output_format_follows_its_name(file, tmp_path):
     ],
 )
 def test_a_service_gives_what_this_process_does(file, service, capfd, options):
-    main(["run", file, "--step", "1d", *options])
+    assert main(["run", file, "--step", "1d", *options]) == 0
     local = capfd.readouterr()
     assert main(["run", file, "--step", "1d", "--url", service.url, *options]) == 0
     remote = capfd.readouterr()
-    assert [line[:40] for line in remote.out.splitlines()] == [line[:40] for line in local.out.splitlines()]
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(remote.out)), pd.read_csv(io.StringIO(local.out)), rtol=1e-9)
     assert remote.err.splitlines()[-4:] == local.err.splitlines()[-4:]
 
 

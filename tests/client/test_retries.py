@@ -41,12 +41,13 @@ def play(remote, *outcomes):
         return waits, end.value if isinstance(end, StopIteration) else type(end)
 
 
-def test_retry_after_is_honoured_in_both_forms():
-    date = formatdate(time.time() + 50, usegmt=True)
+def test_retry_after_is_honoured_in_both_forms(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_000_000)
+    date = formatdate(1_000_050, usegmt=True)
     waits, answer = play(Remote(URL, None, 3), problem(429, "3"), problem(503, date), problem(503, "soon"), OK)
     assert answer == b"[]"
     assert 3 <= waits[0] <= 3.75
-    assert 10 < waits[1] <= 62.5
+    assert 50 <= waits[1] <= 62.5
     assert 0.4 <= waits[2] <= 0.5
 
 

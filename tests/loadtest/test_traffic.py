@@ -37,8 +37,10 @@ def test_latency_includes_the_wait_for_a_connection():
     outcomes, _ = outcomes_of(slow, connections=1, rate=200)
 
     answered = outcomes.status == 200
-    due_s = (outcomes.finished_s - outcomes.latency_s)[answered]
-    assert due_s.max() < 0.2
+    all_due_s = outcomes.finished_s - outcomes.latency_s
+    due_s = all_due_s[answered]
+    assert due_s.tolist() == sorted(all_due_s)[: len(due_s)]
+    assert len(due_s) > 0
     assert (outcomes.latency_s[answered] >= 0.3 * np.arange(1, len(due_s) + 1) - due_s).all()
     assert outcomes.starved > 100
 

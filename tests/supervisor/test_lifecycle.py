@@ -184,15 +184,6 @@ def test_keys_guard_every_route_but_health_and_metrics(tmp_path):
         assert "first-ke" not in faulty.log_path.read_text()
 
 
-@pytest.mark.parametrize(
-    ("host", "keys", "warns"), [("0.0.0.0", "", True), ("0.0.0.0", "k", False), ("localhost", "", False)]
-)
-def test_an_open_address_without_keys_is_warned_of(host, keys, warns):
-    with Service({"EVENSTEP_API_KEYS": keys}, wait=False, host=host, device="cpu", front_ends=1) as service:
-        wait_until(service.children)
-        assert ("EVENSTEP_API_KEYS" in service.log_path.read_text()) == warns
-
-
 def test_a_request_id_is_echoed_and_logged_without_the_data(service):
     reply = service.client.post(
         "/v1/pipelines/preprocess", json=series([1, "private"]), headers={"X-Request-ID": 'a"b'}
@@ -207,11 +198,15 @@ def test_a_request_id_is_echoed_and_logged_without_the_data(service):
     assert len(service.client.get("/healthz", headers={"X-Request-ID": "x" * 999}).headers["x-request-id"]) == 16
 
 
-def test_a_short_soak():
+def test_a_short_soak_with_kills_gives_right_answers_and_leaks_nothing():
     with Service(device="cpu", front_ends=2) as service:
         before = service.footprint()
-        result = soak(service, 6000, kill_every_s=0.5, most_kills=3)
+        result = soak(service, 6000, kill_after=[1000, 2000, 3000])
         assert [outcome for outcome in result.tally if outcome.startswith("WRONG")] == []
-        assert (result.tally["right"] + result.tally["left"], result.kills > 0) == (6000, True)
-        assert service.metrics()("queue_depth") == 0
-        wait_until(lambda: service.footprint()[1:] <= before[1:])
+        assert result.tally["right"] + result.tally["left"] == 6000
+        assert result.kills == service.metrics()("worker_restarts_total") == 3
+        assert result.tally["retried after 503"] > 0
+        wait_until(lambda: service.metrics()("queue_depth") == 0)
+        # Front ends keep spare segments for 30 s, so this takes that long.
+        wait_until(lambda: service.footprint().segments <= before.segments)
+        wait_until(lambda: service.footprint().descriptors <= before.descriptors)

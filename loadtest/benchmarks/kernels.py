@@ -55,7 +55,7 @@ def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
     report("GPU, pinned host to pinned host, as one batch", median_ms(whole, 200), "ms", at_most=1.5)
     for stage, seconds in whole().stage_seconds.items():
         report(f"  of which {stage}", 1e3 * seconds, "ms")
-    source, target = whole.works[0].source, whole.works[0].target
+    source, target = whole.packed.slices[0].input, whole.packed.slices[0].output
     inputs, outputs = cupy.empty_like(source), cupy.empty_like(target)
     ms, floor_ms = by_turns_ms(
         lambda: median_ms(sliced, 20),
@@ -101,7 +101,7 @@ def one_long_series(engine: Engine, device: str, table: pa.Table) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    engine, table = Engine(load_config(), parser.parse_args().device), reference_workload()
+    engine, table = Engine(load_config().pipelines.values(), parser.parse_args().device), reference_workload()
     print_machine()
     polars_ms = cpu_against_dataframes(engine, table)
     one_long_series(engine, "cpu", table)

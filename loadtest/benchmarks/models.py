@@ -16,7 +16,7 @@ _CHRONOS_TARGETS_MS = {1: 1.5, 64: None, 256: 5, 3000: None}
 
 
 def built_in(device: str) -> None:
-    engine, table = Engine(load_config(), device), reference_workload()
+    engine, table = Engine(load_config().pipelines.values(), device), reference_workload()
     for pipeline in ("anomaly", "forecast"):
         on_cpu = Trial(engine, "cpu", table, pipeline, step="1min")
         report(f"{pipeline}, 3,000 series: CPU", cpu_ms := median_ms(on_cpu, 9), "ms")
@@ -29,8 +29,8 @@ def built_in(device: str) -> None:
 
 def chronos(device: str, model: str) -> None:
     config = load_config().forecasting_by(model)
-    on_cpu, engine = Engine(config), Engine(config, device, owns_process=True)
-    where = engine.devices_for("forecast")[-1]
+    on_cpu, engine = Engine(config.pipelines.values()), Engine(config.pipelines.values(), device, owns_process=True)
+    where = engine.devices_for(config.pipeline("forecast"))[-1]
     began = time.perf_counter()
     Trial(engine, where, reference_workload(1), "forecast", step="1min")()
     report("Chronos: import, load and prepare", time.perf_counter() - began, "s")

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from evenstep.errors import SetupError, quote
-from evenstep.http.request import PROBLEM_TYPE
+from evenstep.frontend.problems import PROBLEM_TYPE
 from loadtest.support.raw_client import post_bytes
 from loadtest.support.service import Metrics, Service
 

@@ -1,19 +1,18 @@
 from collections import deque
 
-import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenstep.batching.batcher import LOW_PRIORITY_DELAY_S, Batcher, QueueEntry, Slice
+from evenstep.batching.batcher import LOW_PRIORITY_DELAY_S, Batcher, QueuedSlice, QueueEntry
 from evenstep.core.limits import BatchPolicy
-from evenstep.plan.packing import cut_slices
 
 TICK = 1e-6
 
 
-def ticket(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1):
+def entry(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1):
     names = [name] if slices == 1 else [f"{name}{i}" for i in range(slices)]
-    return QueueEntry(key, deque(Slice(series, cells, each) for each in names), size, low, requests)
+    return QueueEntry(key, deque(QueuedSlice(series, cells, each) for each in names), size, low, requests)
 
 
 def fixed(**policy):
@@ -22,8 +21,8 @@ def fixed(**policy):
 
 def test_a_request_is_held_until_its_timeout_and_no_longer():
     batcher = fixed()
-    batcher.offer(ticket("a"), 10)
-    batcher.offer(ticket("b"), 11)
+    batcher.offer(entry("a"), 10)
+    batcher.offer(entry("b"), 11)
     assert batcher.due_s() == 12
     assert batcher.take(12 - TICK) is None
     assert batcher.take(12)[:2] == (["a", "b"], "timeout")
@@ -33,7 +32,7 @@ def test_a_request_is_held_until_its_timeout_and_no_longer():
 def test_a_full_batch_goes_at_once_and_the_rest_keeps_its_own_timeout():
     batcher = fixed(max_series=4)
     for at, name in enumerate("abc"):
-        batcher.offer(ticket(name, series=2), at / 10)
+        batcher.offer(entry(name, series=2), at / 10)
     assert batcher.take(0.2)[:2] == (["a", "b"], "size")
     assert batcher.due_s() == 2.2
 
@@ -41,78 +40,91 @@ def test_a_full_batch_goes_at_once_and_the_rest_keeps_its_own_timeout():
 def test_cells_bound_a_batch_too():
     batcher = fixed(max_cells=25)
     for name in "abc":
-        batcher.offer(ticket(name), 0)
+        batcher.offer(entry(name), 0)
     assert batcher.take(0)[:2] == (["a", "b"], "size")
 
 
 def test_a_series_larger_than_any_batch_runs_alone():
     batcher = fixed(max_cells=25)
-    batcher.offer(ticket("huge", cells=1000), 0)
-    batcher.offer(ticket("b"), 0)
+    batcher.offer(entry("huge", cells=1000), 0)
+    batcher.offer(entry("b"), 0)
     assert batcher.take(0)[:2] == (["huge"], "size")
 
 
 def test_keys_never_mix_and_the_oldest_runs_first():
     batcher = fixed()
     for at, (name, key) in enumerate([("a", 1), ("b", 2), ("c", 2), ("d", 1)]):
-        batcher.offer(ticket(name, key=key), at)
+        batcher.offer(entry(name, key=key), at)
     assert [batcher.take(9).items for _ in range(2)] == [["a", "d"], ["b", "c"]]
 
 
 def test_a_full_queue_refuses_until_there_is_room():
     batcher = fixed(max_requests=2)
-    first = ticket("a")
-    assert [batcher.offer(each, 0) for each in (first, ticket("b"), ticket("c"))] == [True, True, False]
+    first = entry("a")
+    assert [batcher.offer(each, 0) for each in (first, entry("b"), entry("c"))] == [True, True, False]
     batcher.cancel(first)
     batcher.cancel(first)
-    assert [batcher.offer(ticket(name), 0) for name in "de"] == [True, False]
+    assert [batcher.offer(entry(name), 0) for name in "de"] == [True, False]
     assert batcher.take(2).items == ["b", "d"]
 
 
-def test_a_ticket_for_several_requests_takes_a_place_for_each():
+def test_an_entry_for_several_requests_takes_a_place_for_each():
     batcher = fixed(max_requests=5)
-    assert [batcher.offer(ticket("a", requests=count), 0) for count in (3, 3, 2, 1)] == [True, False, True, False]
+    assert [batcher.offer(entry("a", requests=count), 0) for count in (3, 3, 2, 1)] == [True, False, True, False]
     assert (batcher.depth, batcher.take(2).items, batcher.depth) == (5, ["a", "a"], 0)
 
 
 def test_bytes_bound_the_queue_but_an_empty_one_takes_anything():
     batcher = fixed(max_bytes=150)
-    assert [batcher.offer(ticket("a", size=size), 0) for size in (999, 1)] == [True, False]
+    assert [batcher.offer(entry("a", size=size), 0) for size in (999, 1)] == [True, False]
     batcher.take(2)
-    assert [batcher.offer(ticket("a", size=size), 0) for size in (100, 51, 50)] == [True, False, True]
+    assert [batcher.offer(entry("a", size=size), 0) for size in (100, 51, 50)] == [True, False, True]
 
 
 def test_the_queue_is_full_when_its_work_would_outlast_a_newcomer():
     batcher = fixed(max_series=1, max_backlog_s=10)
-    for name in "abc":
-        batcher.offer(ticket(name), 0)
-    cut = batcher.take(0)
-    batcher.batch_took(cut.key, cut.cells, seconds=4)
-    assert [batcher.offer(ticket(name), 4) for name in "de"] == [True, False]
+    for name in "zabc":
+        batcher.offer(entry(name), 0)
+    for _ in range(2):
+        batch = batcher.take(0)
+        batcher.batch_took(batch.key, batch.cells, seconds=4)
+    assert [batcher.offer(entry(name), 4) for name in "de"] == [True, False]
     batcher.take(4)
-    assert batcher.offer(ticket("f"), 4)
+    assert batcher.offer(entry("f"), 4)
 
 
-def test_a_stalled_tiny_batch_does_not_make_a_large_request_fill_the_queue():
+@pytest.mark.parametrize("earlier_batches", [0, 3])
+def test_one_stalled_batch_does_not_make_a_burst_fill_the_queue(earlier_batches):
     batcher = fixed(max_backlog_s=10)
-    batcher.offer(ticket("tiny", cells=5), 0)
-    cut = batcher.take(2)
-    batcher.offer(ticket("large", cells=100_000), 2)
-    batcher.batch_took(cut.key, cut.cells, seconds=0.02)
-    assert batcher.offer(ticket("next"), 2)
+    for _ in range(earlier_batches):
+        batcher.batch_took("k", 10, seconds=0.001)
+    for number in range(100):
+        batcher.offer(entry(number), 0)
+    batcher.batch_took("k", 10, seconds=0.2)
+    assert batcher.offer(entry("next"), 0)
+
+
+def test_the_overhead_of_tiny_batches_does_not_make_a_large_request_fill_the_queue():
+    batcher = fixed(max_backlog_s=10)
+    batcher.batch_took("k", 5, seconds=0.02)
+    batcher.offer(entry("tiny", cells=5), 0)
+    batch = batcher.take(2)
+    batcher.offer(entry("large", cells=100_000), 2)
+    batcher.batch_took(batch.key, batch.cells, seconds=0.02)
+    assert batcher.offer(entry("next"), 2)
 
 
 def test_small_requests_go_between_the_slices_of_a_large_one():
     batcher = Batcher(BatchPolicy(max_series=8))
-    batcher.offer(ticket("bulk", series=8, slices=3), 0)
-    batcher.offer(ticket("same key"), 0.1)
-    batcher.offer(ticket("other key", key="other"), 0.2)
+    batcher.offer(entry("bulk", series=8, slices=3), 0)
+    batcher.offer(entry("same key"), 0.1)
+    batcher.offer(entry("other key", key="other"), 0.2)
     order = [batcher.take(now).items for now in (1, 2, 3, 4, 5)]
     assert order == [["bulk0"], ["same key"], ["other key"], ["bulk1"], ["bulk2"]]
 
 
 def test_cancelling_drops_the_slices_that_are_left():
-    batcher, bulk = fixed(max_series=8), ticket("bulk", series=8, slices=3)
+    batcher, bulk = fixed(max_series=8), entry("bulk", series=8, slices=3)
     batcher.offer(bulk, 0)
     batcher.take(0)
     assert (batcher.depth, batcher.bytes) == (1, 100)
@@ -122,22 +134,22 @@ def test_cancelling_drops_the_slices_that_are_left():
 
 def test_low_priority_yields_but_does_not_starve():
     batcher = Batcher(BatchPolicy(max_series=1))
-    batcher.offer(ticket("low", low=True), 0)
-    batcher.offer(ticket("early"), LOW_PRIORITY_DELAY_S - TICK)
-    batcher.offer(ticket("late"), LOW_PRIORITY_DELAY_S + TICK)
+    batcher.offer(entry("low", low=True), 0)
+    batcher.offer(entry("early"), LOW_PRIORITY_DELAY_S - TICK)
+    batcher.offer(entry("late"), LOW_PRIORITY_DELAY_S + TICK)
     assert [batcher.take(1).items for _ in range(3)] == [["early"], ["low"], ["late"]]
 
 
 def test_low_priority_does_not_wait_on_an_idle_worker():
     batcher = Batcher(BatchPolicy())
-    batcher.offer(ticket("low", low=True), 0)
+    batcher.offer(entry("low", low=True), 0)
     assert batcher.take(0)[:2] == (["low"], "idle")
 
 
-def test_adaptive_never_holds_a_lone_client():
+def test_adaptive_never_holds_a_single_client():
     batcher = Batcher(BatchPolicy(max_wait_s=2))
     for now in (0, 0.1, 0.2):
-        batcher.offer(ticket("a"), now)
+        batcher.offer(entry("a"), now)
         assert batcher.take(now)[:2] == (["a"], "idle")
         batcher.batch_took("k", 0, 5)
 
@@ -145,18 +157,18 @@ def test_adaptive_never_holds_a_lone_client():
 def after_a_batch_of_three(seconds):
     batcher = Batcher(BatchPolicy(max_wait_s=2))
     for name in "abc":
-        batcher.offer(ticket(name), 0)
+        batcher.offer(entry(name), 0)
     batcher.take(0)
     batcher.batch_took("k", 0, seconds)
-    batcher.offer(ticket("d"), 10)
+    batcher.offer(entry("d"), 10)
     return batcher
 
 
-def test_adaptive_holds_for_the_company_it_last_had():
+def test_adaptive_holds_for_as_many_requests_as_the_last_batch_had():
     batcher = after_a_batch_of_three(seconds=5)
-    batcher.offer(ticket("e"), 10.1)
+    batcher.offer(entry("e"), 10.1)
     assert batcher.take(10.1) is None
-    batcher.offer(ticket("f"), 10.2)
+    batcher.offer(entry("f"), 10.2)
     assert batcher.take(10.2)[:2] == (["d", "e", "f"], "idle")
 
 
@@ -176,30 +188,20 @@ def test_every_slice_runs_once_within_the_written_bound(requests, adaptive):
     while waiting or batcher.depth:
         while waiting and waiting[0][0] <= now:
             at, key, series, slices, low = waiting.popleft()
-            items = deque(Slice(series, 1, (len(bounds), index, key, series)) for index in range(slices))
-            # Later arrivals can take an earlier turn only from a low-priority request.
+            items = deque(QueuedSlice(series, 1, (len(bounds), index, key, series)) for index in range(slices))
+            # Later arrivals can overtake only a low-priority request.
             ahead = batcher.depth + low * sum(3 for other in waiting if other[0] <= at + LOW_PRIORITY_DELAY_S)
             bounds[len(bounds)] = at + policy.max_wait_s + (1 + ahead) * batch_s + low * LOW_PRIORITY_DELAY_S
             assert batcher.offer(QueueEntry(key, items, 1, low), at)
-        cut = batcher.take(now)
-        if cut is None:
+        batch = batcher.take(now)
+        if batch is None:
             now = min(time for time in (batcher.due_s(), waiting[0][0] if waiting else None) if time is not None)
             continue
-        assert len({key for _, _, key, _ in cut.items}) == 1
-        assert sum(series for *_, series in cut.items) <= policy.max_series
-        assert all(now <= bounds[number] + TICK for number, index, _, _ in cut.items if index == 0)
-        ran += cut.items
+        assert len({key for _, _, key, _ in batch.items}) == 1
+        assert sum(series for *_, series in batch.items) <= policy.max_series
+        assert all(now <= bounds[number] + TICK for number, index, _, _ in batch.items if index == 0)
+        ran += batch.items
         now += batch_s
-        batcher.batch_took(cut.key, cut.cells, batch_s)
+        batcher.batch_took(batch.key, batch.cells, batch_s)
     assert len(set(ran)) == len(ran) == sum(slices for _, _, _, slices, _ in requests)
     assert batcher.bytes == 0
-
-
-@given(st.lists(st.integers(0, 50), max_size=30), st.integers(1, 6), st.integers(1, 80))
-def test_slices_cover_a_request_and_each_fits_a_batch(costs, max_series, max_cells):
-    cuts = cut_slices(np.array(costs, np.int64), max_series, max_cells)
-    assert [cost for part, _ in cuts for cost in costs[part]] == costs
-    for part, cells in cuts:
-        assert cells == sum(costs[part])
-        assert 1 <= len(costs[part]) <= max_series
-        assert cells <= max_cells or len(costs[part]) == 1

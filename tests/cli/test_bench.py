@@ -9,7 +9,7 @@ from evenstep.cli import bench
 from evenstep.cli.main import main
 from evenstep.plan.config import Pipeline
 from evenstep.runtime import timing
-from evenstep.runtime.batch_slice import BatchReport
+from evenstep.runtime.running_batch import BatchReport
 
 BUILT_IN = ["preprocess", "outliers", "anomaly", "forecast"]
 
@@ -54,7 +54,7 @@ class FakeEngine:
         return ("cuda",)
 
     def start(self, _, works, device):
-        shape, stages = works[0].batch.shape, {"h2d": 1e-4, "preprocess": 3e-4, "d2h": 2e-4}
+        shape, stages = works[0].shape, {"h2d": 1e-4, "preprocess": 3e-4, "d2h": 2e-4}
         if device == "cpu":
             stages = {"preprocess": self._cpu_s_a_series * shape.series}
         elif shape.series > 1024:

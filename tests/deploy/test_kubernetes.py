@@ -10,7 +10,7 @@ from cloudcoil.models.keda.v1alpha1 import ScaledObject
 from cloudcoil.models.prometheus_operator.v1 import PodMonitor
 from pydantic import ByteSize, TypeAdapter
 
-from evenstep.metrics.families import families
+from evenstep.metrics.families import PIPELINE_FAMILIES
 from evenstep.plan.settings import load_settings
 from tests.deploy.programs import output_of, program
 
@@ -80,7 +80,7 @@ def test_settings_fit_the_probes_grace_period_and_memory(resources, tmp_path):
 @pytest.mark.parametrize(("requests", "waited_s", "mean_s"), [(0, 0, 0), (64, 8, 0.125)])
 def test_the_autoscaler_reads_mean_queue_wait(requests, waited_s, mean_s, tmp_path):
     trigger = render("cpu")["ScaledObject"]["spec"]["triggers"][0]
-    (family,) = [family for family in families(["forecast"]) if family.name == "queue_wait_seconds"]
+    (family,) = [family for family in PIPELINE_FAMILIES if family.name == "queue_wait_seconds"]
     series = [
         {"series": f'evenstep_{family.name}_{part}{{namespace="evenstep",pod="{pod}"}}', "values": f"0+{rise}x12"}
         for part, rise in (("count", requests), ("sum", waited_s))

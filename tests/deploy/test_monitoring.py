@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evenstep.metrics.families import families
+from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"
@@ -19,7 +19,9 @@ QUERIES = {
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", ())
 }
-FAMILIES = {f"evenstep_{family.name}": family for family in families(["preprocess"]) if family.kind != "status"}
+FAMILIES = {
+    f"evenstep_{family.name}": family for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES) if family.kind != "status"
+}
 
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs prometheus and promtool"

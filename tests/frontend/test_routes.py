@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from evenstep.formats.media import Media
-from evenstep.metrics.families import families
+from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
 from loadtest.support.bodies import CODECS
 from loadtest.support.service import Service
 from loadtest.support.workload import reference_workload
@@ -136,7 +136,7 @@ def test_metrics_start_complete_and_at_zero_and_cover_every_process(device):
     with Service(device=device, front_ends=2) as service:
         metrics = service.metrics()
         exposed = {sample.name for sample in metrics.samples}
-        for family in families([]):
+        for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES):
             name = f"evenstep_{family.name}" + "_count" * (family.kind == "histogram")
             assert (name in exposed) == (family.kind != "status" and (device == "cuda" or not family.needs_gpu)), name
         assert all(s.value == 0 for s in metrics.samples if not s.name.startswith("evenstep_gpu_"))

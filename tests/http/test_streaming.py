@@ -6,25 +6,21 @@ import socket
 
 import pytest
 import uvloop
-from uvicorn.server import ServerState
 
-from evenstep.http.connection import Connection, ServerContext
+from evenstep.http.connection import HttpConnection, ServerContext
 
 
 async def received_through_a_narrow_socket(memory):
-    async def parts():
-        yield [memoryview(memory)[:100], b"", memoryview(memory)[100:-50], memoryview(memory)[-50:]]
-
-    async def answer(exchange):
-        exchange.allow(60_000)
-        await exchange.stream(b"", parts())
+    async def answer(request):
+        request.set_timeout(60_000)
+        request.start_response(200, b"")
+        await request.write([memoryview(memory)[:100], b"", memoryview(memory)[100:-50], memoryview(memory)[-50:]])
+        request.end_response()
         memory[:] = b"?" * len(memory)
 
     near, far = socket.socketpair()
     near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-    await asyncio.get_running_loop().connect_accepted_socket(
-        lambda: Connection(ServerContext(answer, 60), ServerState()), near
-    )
+    await asyncio.get_running_loop().connect_accepted_socket(lambda: HttpConnection(ServerContext(answer, 60)), near)
     reader, writer = await asyncio.open_connection(sock=far)
     writer.write(b"GET / HTTP/1.0\r\n\r\n")
     reply = await reader.read()

@@ -2,25 +2,28 @@ import asyncio
 import os
 import socket
 
-from evenstep.core.batch import BatchShape
+from evenstep.core.batch import BatchShape, Widths
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Attach, Cancel, Failed, Submit
 from evenstep.ipc.wire import FrameReader, encode_frame
+from evenstep.plan.packing import Packing
+
+PACKING = Packing.of(b"key", Widths(1, 0, 1, 1, 1), [BatchShape(1, 2, 3, 4, 5, 6)], [7])
 
 
 def submit(size):
-    return Submit(1, b"id", b"key", [(BatchShape(1, 2, 3, 4, 5, 6), 7)], False, 0.5, bytearray(os.urandom(size)))
+    return Submit(1, b"id", PACKING, False, 0.5, bytearray(os.urandom(size)))
 
 
 def test_frames_are_read_a_byte_at_a_time():
-    frames, reader = [[submit(40), Cancel(1)], [Failed(2, 500, "é")]], FrameReader()
+    frames, reader = [[submit(40), Cancel(1)], [Failed(2, 500, {"detail": "é"})]], FrameReader()
     stream = b"".join(map(encode_frame, frames))
     assert list(filter(None, (reader.feed(bytes([byte])) for byte in stream))) == frames
 
 
 async def test_a_channel_keeps_order_and_descriptors_when_its_socket_fills():
     left, right = socket.socketpair()
-    received, closed, sent = [], asyncio.Event(), [submit(2**22), Attach(1, 2), submit(2**22), Cancel(9)]
+    received, closed, sent = [], asyncio.Event(), [submit(2**22), Attach(1), submit(2**22), Cancel(9)]
 
     def receive(messages):
         received.extend(messages)

@@ -37,7 +37,7 @@ from tests.support.reference import ragged_frame
 warm_up(local_engine(None, "cpu").engine)
 compiled = lambda: {name: len(kernel.run.signatures) for name, kernel in KERNELS.items()}
 before = compiled()
-for pipeline in local_engine(None, "cpu").engine.config.pipelines:
+for pipeline in local_engine(None, "cpu").config.pipelines:
     transform(ragged_frame(0, columns="xy"), pipeline, step="1d", tz="Asia/Tokyo", agg="median", tail=1)
 transform(ragged_frame(1, ids=1), features="lag:2,log1p,scale:1:2,minmax,robust,rolling_min:2,ewm:3", max_gap=1)
 assert compiled() == before, (before, compiled())

@@ -18,7 +18,7 @@ def pool():
 
 @pytest.fixture
 def memory(monkeypatch, pool):
-    spec = importlib.util.find_spec("evenstep.kernels.cuda.memory")
+    spec = importlib.util.find_spec("evenstep.kernels.gpu_memory")
     module = importlib.util.module_from_spec(spec)
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "cupy", mock.Mock(**{"cuda.MemoryPool.return_value": pool}))

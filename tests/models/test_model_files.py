@@ -63,7 +63,7 @@ def test_a_dropped_model_stops_counting_against_the_gpu(tmp_path, kind):
     import cupy
 
     from evenstep.kernels.cuda.launch import CudaDevice
-    from evenstep.kernels.cuda.memory import GpuMemory
+    from evenstep.kernels.gpu_memory import GpuMemory
 
     if kind == "chronos":
         from tests.models.test_chronos import BOLT

@@ -1,21 +1,26 @@
-"""The shortcut gives the general path's bytes, or nothing."""
+"""The single-series fast path gives the general path's result at each step, or declines."""
 
 import json
+from collections import Counter
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from evenstep.core.limits import Limits
+from evenstep.core.readings import Faults
 from evenstep.errors import EvenstepError
-from evenstep.formats.media import Media
+from evenstep.formats.media import BodyFormat, Media, decode, encode
+from evenstep.formats.single_series import read_single_series
 from evenstep.local.engine import local_engine
+from evenstep.plan.job import plan_job
 from evenstep.plan.query import make_query
-from evenstep.plan.single_series import pack_together, plan_single_series
-from evenstep.runtime.batch_slice import BatchSlice
-from tests.support.calls import LIMITS, START_S, plan, reply, series
+from evenstep.plan.single_series import as_readings, plan_single_series
+from evenstep.runtime.packed_job import ONE_BATCH, PackedJob
+from tests.support.calls import LIMITS, START_S, reply, series
 
 SPELLINGS = {
     "whole seconds": lambda time: time.strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -42,21 +47,36 @@ OPTIONS = {
 }
 
 
-def by_shortcut(body, options, pipeline="preprocess", config=None, limits=LIMITS):
-    engine = local_engine(config, "cpu").engine
-    lone = plan_single_series(body, make_query(engine.config.pipeline(pipeline), options), limits)
-    if lone is None:
+def outcome(write):
+    try:
+        return write()
+    except EvenstepError as error:
+        return error.fields()
+
+
+def compare(body, options, pipeline="preprocess", config=None, limits=LIMITS):
+    """Check each step of the fast path that takes the request against the general path. Gives the last of them."""
+    local = local_engine(config, "cpu")
+    query = make_query(local.config.pipeline(pipeline), options)
+    single = read_single_series(body, query.options)
+    if single is None:
         return None
-    query = "&".join(f"{name}={value}" for name, value in options.items())
-    request = {"media": Media.JSON, "pipeline": pipeline, "config": config, "limits": limits}
-    job = plan(body, query, **request)
-    general = BatchSlice.of(job, slice(0, 1))
-    assert (lone.key, lone.shape, [lone.cost]) == (job.layout.key, general.shape, job.costs().tolist())
-    assert pack_together([lone]) == general.source.tobytes()
-    engine.start(job.layout.recipe, [general], "cpu").finish()
-    written = lone.reply(general.out)
-    assert written is None or written == reply(body, query, **request)
-    return written
+    general = decode(body, BodyFormat(Media.JSON), query.options, limits, Faults())
+    np.testing.assert_equal(asdict(as_readings(single, limits)), asdict(general))
+
+    fast = plan_single_series(single, query, limits)
+    if fast is None:
+        return "decoded"
+    job = plan_job(general, query, limits, Faults())
+    assert fast.packing(ONE_BATCH) == job.packing(ONE_BATCH)
+    packed = PackedJob(job)
+    fast.packing(ONE_BATCH).pack(fast, batch := np.empty_like(packed.slices[0].input))
+    assert batch.tobytes() == packed.slices[0].input.tobytes()
+
+    outputs = local.run_packed(packed, "cpu")
+    expected = outcome(lambda: b"".join(encode(job.result(outputs), Media.JSON, query.options.time_format)))
+    assert outcome(lambda: fast.write_json(outputs[0])) == expected
+    return "encoded"
 
 
 @st.composite
@@ -81,13 +101,22 @@ def requests(draw):
     return json.dumps(draw(st.sampled_from([entry, {"series": [entry]}])), **layout).encode(), options
 
 
-@settings(max_examples=600)
-@given(requests(), st.sampled_from(["preprocess", "outliers", "forecast"]))
-def test_any_request_that_it_takes_gets_the_same_batch_and_reply(request, pipeline):
-    body, options = request
-    if pipeline == "forecast":
-        options.pop("columns", None)
-    by_shortcut(body, options, pipeline)
+def test_any_request_that_it_takes_gets_the_same_readings_batch_and_reply():
+    last_steps = Counter()
+
+    @settings(max_examples=600)
+    @given(requests(), st.sampled_from(["preprocess", "outliers", "forecast"]))
+    def check(request, pipeline):
+        body, options = request
+        if pipeline == "forecast":
+            options.pop("columns", None)
+        last_step = compare(body, options, pipeline)
+        assume(last_step)  # so that each of the examples compares something
+        last_steps[last_step] += 1
+
+    check()
+    assert last_steps["encoded"] >= 300
+    assert last_steps["decoded"] >= 50
 
 
 @pytest.mark.parametrize("options", [{}, {"step": "1min", "features": "zscore"}, {"step": "1d", "tail": 1}])
@@ -96,7 +125,7 @@ def test_it_takes_ordinary_requests(spelling, options):
     times = [
         SPELLINGS[spelling](datetime(2025, 12, 31, 23, 58, tzinfo=UTC) + timedelta(minutes=m)) for m in (0, 1, 2, 4)
     ]
-    assert by_shortcut(json.dumps(series([1, None, 2.5, 4], times)).encode(), options, "outliers")
+    assert compare(json.dumps(series([1, None, 2.5, 4], times)).encode(), options, "outliers") == "encoded"
 
 
 @pytest.mark.parametrize(
@@ -121,21 +150,21 @@ def test_it_takes_ordinary_requests(spelling, options):
     ],
 )
 def test_it_leaves_every_bad_request_to_the_general_path(entry):
-    assert by_shortcut(json.dumps(entry).encode(), {"step": "1s"}) is None
+    assert compare(json.dumps(entry).encode(), {"step": "1s"}) != "encoded"
     with pytest.raises(EvenstepError):
         reply(entry, "step=1s")
 
 
 def test_it_leaves_unsorted_times_and_limits_to_the_general_path():
-    assert by_shortcut(json.dumps(series([1, 2], [START_S + 1, START_S])).encode(), {}) is None
+    assert compare(json.dumps(series([1, 2], [START_S + 1, START_S])).encode(), {}) is None
     for limits in (Limits(max_cells=9), Limits(max_series_cells=9)):
-        taken = [by_shortcut(json.dumps(series([1] * n)).encode(), {}, limits=limits) is not None for n in (9, 10)]
-        assert taken == [True, False]
+        last_steps = [compare(json.dumps(series([1] * n)).encode(), {}, limits=limits) for n in (9, 10)]
+        assert last_steps == ["encoded", "decoded"]
 
 
-def test_a_users_model_goes_by_it_unless_its_window_has_nulls(tmp_path):
-    (tmp_path / "lone_model.py").write_text("def total(windows):\n    return windows.sum(axis=1)")
-    model = 'kind = "python", entry = "lone_model:total", window = 3, inputs = ["value"], outputs = ["total"]'
+@pytest.mark.parametrize("values", [[1, 1, 1, 1], [1, 1], [1, 1, 1, None]])
+def test_it_gives_a_users_model_the_same_reply_or_error(tmp_path, values):
+    (tmp_path / "model.py").write_text("def total(windows):\n    return windows.sum(axis=1)")
+    model = 'kind = "python", entry = "model:total", window = 3, inputs = ["value"], outputs = ["total"]'
     (config := tmp_path / "c.toml").write_text(f"[pipelines.total]\nmodel = {{ {model} }}")
-    enough, too_few = (by_shortcut(json.dumps(series([1] * n)).encode(), {}, "total", config) for n in (4, 2))
-    assert (json.loads(enough)["series"][0]["columns"]["total"], too_few) == ([3], None)
+    assert compare(json.dumps(series(values)).encode(), {}, "total", config) == "encoded"

@@ -31,7 +31,7 @@ def plan(body, query="", *, media=None, encoding="", pipeline="preprocess", conf
     """Text is CSV, and a dict or list is JSON, unless `media` says otherwise."""
     media = media or (Media.JSON if isinstance(body, dict | list) else Media.CSV)
     body = json.dumps(body) if isinstance(body, dict | list) else body
-    chosen = local_engine(config, "cpu").engine.config.pipeline(pipeline)
+    chosen = local_engine(config, "cpu").config.pipeline(pipeline)
     resolved = make_query(chosen, dict(parse_qsl(query, keep_blank_values=True)))
     faults = Faults(resolved.options.on_error == "skip")
     body = body.encode() if isinstance(body, str) else body

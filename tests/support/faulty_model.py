@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-RAISE, EXIT, CRASH, HANG, HOLD, HOG, FAULT = range(-1, -8, -1)
+RAISE, EXIT, CRASH, HANG, HOLD, HOG, FAULT, MISLEAD = range(-1, -9, -1)
 
 
 def echo(windows):
@@ -20,6 +20,8 @@ def echo(windows):
         time.sleep(0.005)
     if RAISE in values:
         raise ValueError(f"cannot digest {values}")
+    if MISLEAD in values:
+        raise ValueError("failed to allocate order 7: out of memory")
     if EXIT in values:
         sys.exit(3)
     if CRASH in values:

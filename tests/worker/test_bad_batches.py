@@ -1,11 +1,12 @@
 """Models that fail, run out of memory or take long, and clients that leave. The worker lives through all of it."""
 
 import socket
+from collections import Counter
 
 import pytest
 
 from loadtest.support.service import wait_until
-from tests.support.faulty_model import EXIT, HOG, HOLD, RAISE
+from tests.support.faulty_model import EXIT, HOG, HOLD, MISLEAD, RAISE
 from tests.support.faulty_service import FaultyService, echoed
 
 
@@ -17,7 +18,7 @@ def faulty(tmp_path_factory, device):
         assert (service.metrics()("worker_restarts_total"), service.metrics()("queue_depth")) == (0, 0)
 
 
-@pytest.mark.parametrize("fault", [RAISE, EXIT])
+@pytest.mark.parametrize("fault", [RAISE, EXIT, MISLEAD])
 def test_only_the_request_that_makes_the_model_raise_fails(faulty, fault):
     with faulty.held():
         futures = faulty.queue((1,), (2, 3), (731731, fault), (4,), (5,))
@@ -25,7 +26,9 @@ def test_only_the_request_that_makes_the_model_raise_fails(faulty, fault):
     culprit = replies.pop(2)
     assert faulty.batches()[1] == [1, 2, 3, 731731, fault, 4, 5]
     assert (culprit.status_code, [echoed(reply) for reply in replies]) == (500, [[1], [2, 3], [4], [5]])
-    assert faulty.metrics()("batch_splits_total", reason="error") >= 2
+    assert culprit.json()["code"] == "model_failed"
+    splits = [faulty.metrics()("batch_splits_total", reason=reason) for reason in ("error", "oom", "budget")]
+    assert (splits[0] >= 2, splits[1:]) == (True, [0, 0])
 
     failure = [line for line in faulty.log() if line["message"] == "model failed"][-1]
     assert failure["request_id"] == culprit.headers["x-request-id"]
@@ -70,6 +73,22 @@ def test_small_requests_go_between_slices_and_low_priority_goes_last(faulty):
         futures = faulty.queue(range(10, 34), priority="low") + faulty.queue(range(40, 64))
     assert [future.result().status_code for future in futures] == [200, 200]
     assert [batch[0] for batch in faulty.batches()][-2:] == [18, 26]
+
+
+def test_a_burst_during_one_stalled_batch_is_not_refused(tmp_path):
+    with FaultyService(tmp_path, timeout_ms=2000, front_ends=1) as faulty:  # the queue may then hold a second's work
+        assert faulty.echoes(1) == [1]
+        (tmp_path / "batches").write_text("")
+        connections = [faulty.connect(HOLD)]
+        wait_until(faulty.batches)
+        connections += [faulty.connect(number) for number in range(100)]
+        faulty.wait_for_depth(100)
+        (tmp_path / "release").touch()
+        connections += [faulty.connect(number) for number in range(200)]
+        statuses = Counter(connection.recv(4096)[9:12] for connection in connections)
+        for connection in connections:
+            connection.close()
+        assert b"429" not in statuses
 
 
 def test_a_full_queue_refuses_before_the_body_is_sent(faulty):

@@ -78,7 +78,7 @@ def _check(flags: dict[str, Any]) -> None:
     from evenstep.runtime.warm_up import warm_up
 
     settings, config = load_settings(flags, {})
-    warm_up(Engine(config, settings.device))
+    warm_up(Engine(config.pipelines.values(), settings.device))
     for name, pipeline in config.pipelines.items():
         columns = required_columns(pipeline)
         if columns == ("value",):

@@ -70,7 +70,7 @@ class LocalSource(Source):
 
         super().__init__(*request)
         self._local = local_engine(config, device)
-        self._query = make_query(self._local.engine.config.pipeline(self._pipeline), self._requested)
+        self._query = make_query(self._local.config.pipeline(self._pipeline), self._requested)
         self.options = self._query.options
 
     def result(self) -> Result:

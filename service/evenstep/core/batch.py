@@ -1,8 +1,8 @@
-"""The packed forms that cross between processes and between host and device.
+"""The packed forms that cross between processes, and between host and device.
 
-A `Batch` (input) and a `OutputBuffer` (output) are each views of one contiguous buffer, so each crosses in one copy.
-Each buffer is a row of strips, one for each column. Merging is concatenation and splitting is slicing, strip by
-strip. No names travel with them.
+A `Batch` (input) and an `OutputBuffer` are each a view of one contiguous buffer, so each crosses in one copy. A
+buffer is a row of sections, one for each column. Batches are concatenated and outputs split section by section.
+Neither holds any names.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ SERIES: Final = np.dtype(
     + [("threshold", np.float64)],
     align=True,
 )
-"""What differs between series travels as data, so that unlike requests share a batch.
+"""One series' record. What differs between series is data, so that requests with different options share a batch.
 
 Cell `c` takes the readings from `first_edge + c * step`; with a step of 0 its edges are listed instead.
 `rows` is how many of the series' last rows are returned. Every series has at least one tile.
@@ -33,17 +33,18 @@ _STARTS_AT = slice(len(_COUNTS), len(_COUNTS) + len(_STARTS))
 
 
 class BatchShape(NamedTuple):
-    """The totals of some series."""
+    """How many series a batch has, and the totals of their counts."""
 
-    series: int
-    readings: int
-    cells: int
-    tiles: int
-    edges: int
-    rows: int
+    series: int = 0
+    readings: int = 0
+    cells: int = 0
+    tiles: int = 0
+    edges: int = 0
+    rows: int = 0
 
     @classmethod
     def of(cls, series: Array) -> "BatchShape":
+        """From SERIES records."""
         return cls(len(series), *np.add.reduce(_words(series)[:, : len(_COUNTS)]).tolist())
 
     @classmethod
@@ -52,7 +53,7 @@ class BatchShape(NamedTuple):
 
 
 class Widths(NamedTuple):
-    """How many columns each section has. These are the same for all that share a batch."""
+    """How many columns of each kind a batch and its output have. Requests that share a batch have the same."""
 
     values: int
     calendar: int
@@ -60,7 +61,7 @@ class Widths(NamedTuple):
     numbers: int
     flags: int
 
-    def batch_bytes(self, shape: BatchShape) -> int:
+    def input_bytes(self, shape: BatchShape) -> int:
         words = shape.series * _SERIES_WORDS + shape.edges + shape.cells * self.calendar
         return 8 * (words + shape.readings * (1 + self.values))
 
@@ -68,11 +69,11 @@ class Widths(NamedTuple):
         return 8 * (shape.series * self.series_stats + shape.rows * self.numbers) + shape.rows * self.flags
 
 
-def _section(buffer: Array, at: int, dtype: Any, *dimensions: int) -> Array:
-    if isinstance(buffer, np.ndarray | bytearray):
+def _view(buffer: Array, at: int, dtype: Any, *dimensions: int) -> Array:
+    if isinstance(buffer, np.ndarray):
         return np.ndarray(dimensions, dtype, buffer, at)
-    if dtype is SERIES:  # CuPy has no records
-        dimensions, dtype = (dimensions[0] * SERIES.itemsize,), np.uint8
+    if dtype is SERIES:  # CuPy has no record types
+        return type(buffer)((dimensions[0] * SERIES.itemsize,), np.uint8, buffer.data + at)
     return type(buffer)(dimensions, dtype, buffer.data + at)
 
 
@@ -82,39 +83,39 @@ def _words(series: Array) -> Array:
 
 @dataclass(slots=True)
 class Batch:
+    """The kernels' input: many series' records and readings, end to end. The fields are in the buffer's order."""
+
     shape: BatchShape
     series: Array
     """SERIES records on the host. On a GPU, their bytes."""
     edges: Array
     calendar: Array
-    """[given, cells]: columns that are already on the grid, such as the hour of day."""
+    """[calendar columns, cells]: columns that the host computes, such as the hour of day."""
     times: Array
     values: Array
-    """[values, readings]"""
+    """[value columns, readings]"""
     host_series: Array = None
-    """The SERIES records where the host can read them, for sizing a model's work. Set by `index`."""
+    """The SERIES records where the host can read them, for sizing a model's work. Set by `fill_starts`."""
 
     @classmethod
     def over(cls, buffer: Array, shape: BatchShape, widths: Widths) -> "Batch":
-        """View a byte array of `widths.batch_bytes(extent)`."""
+        """View a byte array of `widths.input_bytes(shape)`."""
         edges_at = shape.series * SERIES.itemsize
-        given_at = edges_at + 8 * shape.edges
-        times_at = given_at + 8 * shape.cells * widths.calendar
+        calendar_at = edges_at + 8 * shape.edges
+        times_at = calendar_at + 8 * shape.cells * widths.calendar
         return cls(
             shape,
-            _section(buffer, 0, SERIES, shape.series),
-            _section(buffer, edges_at, np.int64, shape.edges),
-            _section(buffer, given_at, np.float64, widths.calendar, shape.cells),
-            _section(buffer, times_at, np.int64, shape.readings),
-            _section(buffer, times_at + 8 * shape.readings, np.float64, widths.values, shape.readings),
+            _view(buffer, 0, SERIES, shape.series),
+            _view(buffer, edges_at, np.int64, shape.edges),
+            _view(buffer, calendar_at, np.float64, widths.calendar, shape.cells),
+            _view(buffer, times_at, np.int64, shape.readings),
+            _view(buffer, times_at + 8 * shape.readings, np.float64, widths.values, shape.readings),
         )
 
-    def describe(self, series: Array) -> None:
-        _words(self.series)[:] = _words(series)
-
-    def index(self) -> None:
-        """Record where each series starts in each section."""
-        self.host_series, words = self.series, _words(self.series)
+    def fill_starts(self) -> None:
+        """Write into each record where its series starts in each section."""
+        self.host_series = self.series
+        words = _words(self.series)
         words[0, _STARTS_AT] = 0
         if len(words) > 1:
             np.add.accumulate(words[:-1, : len(_COUNTS)], out=words[1:, _STARTS_AT])
@@ -122,19 +123,32 @@ class Batch:
 
 @dataclass(slots=True)
 class OutputBuffer:
+    """The kernels' output: many series' rows, end to end. The fields are in the buffer's order."""
+
     series_stats: Array
-    """[notes, series]: each value column's count of empty cells, then whatever the model reports."""
+    """[stats, series]: each value column's count of empty cells, then whatever the model reports."""
     numbers: Array
-    """[numbers, rows], NaN where null."""
+    """[number columns, rows], NaN where null."""
     flags: Array
-    """[flags, rows]"""
+    """[flag columns, rows]"""
 
     @classmethod
     def over(cls, buffer: Array, shape: BatchShape, widths: Widths) -> "OutputBuffer":
+        """View a byte array of `widths.output_bytes(shape)`."""
         numbers_at = 8 * shape.series * widths.series_stats
         flags_at = numbers_at + 8 * shape.rows * widths.numbers
         return cls(
-            _section(buffer, 0, np.int64, widths.series_stats, shape.series),
-            _section(buffer, numbers_at, np.float64, widths.numbers, shape.rows),
-            _section(buffer, flags_at, np.bool_, widths.flags, shape.rows),
+            _view(buffer, 0, np.int64, widths.series_stats, shape.series),
+            _view(buffer, numbers_at, np.float64, widths.numbers, shape.rows),
+            _view(buffer, flags_at, np.bool_, widths.flags, shape.rows),
         )
+
+    def split(self, shapes: Iterable[BatchShape]) -> list["OutputBuffer"]:
+        """A view for each of the batches that were concatenated to give this."""
+        parts = []
+        series = rows = slice(0, 0)
+        for shape in shapes:
+            series = slice(series.stop, series.stop + shape.series)
+            rows = slice(rows.stop, rows.stop + shape.rows)
+            parts.append(OutputBuffer(self.series_stats[:, series], self.numbers[:, rows], self.flags[:, rows]))
+        return parts

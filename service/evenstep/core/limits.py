@@ -12,6 +12,8 @@ SPARSE_ROWS_PER_READING: Final = 100
 
 
 class Limits(NamedTuple):
+    """How large one request may be."""
+
     max_body_bytes: int = 512 * 2**20
     max_cells: int = 200_000_000
     max_series_cells: int = 20_000_000
@@ -43,4 +45,4 @@ NO_LIMITS: Final = Limits(2**62, 2**50, 2**50)
 
 def check_column_count(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise InvalidInputError(f"{columns:,} columns are over the limit of {MAX_COLUMNS:,}")
+        raise InvalidInputError(f"{columns:,} columns are over the limit of {MAX_COLUMNS:,}", code="too_many_columns")

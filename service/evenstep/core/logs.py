@@ -12,7 +12,8 @@ _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"
 class _Formatter(logging.Formatter):
     def __init__(self, process: str) -> None:
         super().__init__()
-        self._process, self._for_people = process, sys.stderr.isatty()
+        self._process = process
+        self._is_terminal = sys.stderr.isatty()
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -21,8 +22,9 @@ class _Formatter(logging.Formatter):
             # An exception's own message may quote the data, so only its type and place are kept.
             frames = traceback.extract_tb(error.__traceback__)
             fields |= {"error": type(error).__name__, "stack": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
-        level, message = record.levelname.lower(), record.getMessage().strip()
-        if self._for_people:
+        level = record.levelname.lower()
+        message = record.getMessage().strip()
+        if self._is_terminal:
             return " ".join([time[11:19], f"{level:7}", message, *(f"{key}={value}" for key, value in fields.items())])
         line = {"time": time, "level": level, "process": self._process, "pid": record.process, "message": message}
         return json.dumps(line | fields, default=str)

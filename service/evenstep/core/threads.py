@@ -40,7 +40,8 @@ class _Task(Generic[Result]):
         self._unfinished.acquire()
 
     def run(self) -> None:
-        work, self._work = self._work, None
+        work = self._work
+        self._work = None
         assert work is not None
         try:
             self._result = work()
@@ -58,7 +59,8 @@ class _Task(Generic[Result]):
 
     def result(self) -> Result:
         self.wait()
-        error, self._error = self._error, None
+        error = self._error
+        self._error = None
         if error:
             raise error
         return self._result

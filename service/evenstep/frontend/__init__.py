@@ -1,1 +1,4 @@
-"""A front end: HTTP, decoding, validation and encoding. It imports no Numba, CuPy or PyTorch."""
+"""A front end: routing, decoding, planning and encoding. It loads no Numba, CuPy or PyTorch.
+
+Start reading at `pipeline_request.py`.
+"""

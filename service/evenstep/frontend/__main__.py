@@ -21,10 +21,10 @@ def main() -> None:
     from evenstep.ipc.child import start_child
 
     async def serve_and_exit() -> None:
-        await serve(launch)
+        await serve(spec)
         os._exit(0)  # without waiting for threads that decode for clients who have gone
 
-    launch = start_child("front-end")
+    spec = start_child("front-end")
     uvloop.run(serve_and_exit())
 
 

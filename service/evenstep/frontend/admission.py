@@ -11,10 +11,11 @@ _FULL = "too many bytes are waiting; retry shortly"
 
 
 class Admission:
-    """Large requests share one budget over all front ends. Small ones have their own, so bulk cannot shut them out."""
+    """The byte budgets: one for large requests over all front ends, and one for small, so bulk cannot starve them."""
 
     def __init__(self, settings: Settings, metrics: SharedMetrics) -> None:
-        self._metrics, self._limit = metrics, int(settings.max_queue_bytes)
+        self._metrics = metrics
+        self._limit = int(settings.max_queue_bytes)
         self._small_limit = self._limit // settings.front_ends
         self._small = self._large = 0
 

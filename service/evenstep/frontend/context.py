@@ -1,175 +1,181 @@
-"""The steps that every pipeline request takes, whichever route it came by: read, run, reply."""
+"""One pipeline request's state, and the steps that touch the client or the worker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterable, Iterator
 from time import monotonic, perf_counter
-from typing import Self
+from typing import NamedTuple, Self
 
-import numpy as np
-
-from evenstep.core.arrays import Array
-from evenstep.core.batch import Batch, OutputBuffer
-from evenstep.core.table import Result
-from evenstep.core.threads import parallel_map
-from evenstep.errors import QueueFullError, UnavailableError
-from evenstep.formats.media import Chunk
+from evenstep.core.batch import OutputBuffer
+from evenstep.errors import QueueFullError
 from evenstep.frontend.admission import SMALL_BYTES
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.segments import Segment
-from evenstep.frontend.worker_connection import WORKER_LOST
+from evenstep.frontend.worker_connection import WorkerConnection
 from evenstep.http.request import HttpRequest
-from evenstep.ipc.messages import Done, Submit, lay_out_slices
+from evenstep.http.writer import Chunk
+from evenstep.ipc.messages import Done, Submit
 from evenstep.plan.config import Pipeline
 from evenstep.plan.job import Job
-from evenstep.plan.packing import cut_slices
+from evenstep.plan.packing import Packing
 from evenstep.plan.query import Query
 from evenstep.plan.single_series import SingleSeriesJob
 
-_HAND_OVER_BYTES = 4 * 2**20
-_NOTHING_TO_RUN = Done(0, bytearray(), 0.0, 0.0, 0, "cpu")
+AnyJob = Job | SingleSeriesJob
+
+_PART_BYTES = 4 * 2**20
+_NOTHING_RAN = Done(0, bytearray(), 0.0, 0.0, 0, "cpu")
 _HEADERS = b"%bserver-timing: decode;dur=%.3f, queue;dur=%.3f, compute;dur=%.3f\r\nx-batch-size: %d\r\nx-device: %b\r\n"
 
 
+class Reply(NamedTuple):
+    """A successful reply's header lines, and its body, which may be encoded as it is iterated."""
+
+    headers: bytes
+    chunks: Iterable[Chunk]
+
+
 class RequestContext:
-    """Leaving its `with` gives up the request's share of memory and, on an error, its place in the queue."""
+    """What one request holds: a share of the memory budget, a place in the queue and a segment. `with` frees them."""
 
-    _held = 0
-    _began_s = _decode_s = _encode_s = 0.0
-    _done = _NOTHING_TO_RUN
+    low = False
+    """Whether its priority is."""
+    decoded_by_worker = False
+    """If so, the worker has recorded the decode stage."""
+    _reserved_bytes = 0
+    _stage_began_s = 0.0
+    _decode_s = 0.0
+    _done = _NOTHING_RAN
     _segment: Segment | None = None
-    """What a large result lies in."""
-    _low = False
+    _call: tuple[WorkerConnection, int] | None = None
 
-    def __init__(self, front_end: FrontEnd, exchange: HttpRequest, pipeline: Pipeline) -> None:
-        self.front_end, self.exchange, self.pipeline = front_end, exchange, pipeline
-        self.number, self._worker = front_end.link.new_number(), front_end.link.worker
+    def __init__(self, front_end: FrontEnd, request: HttpRequest, pipeline: Pipeline) -> None:
+        self.front_end = front_end
+        self.request = request
+        self.pipeline = pipeline
+        self._metrics = front_end.metrics.pipeline(pipeline.name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        self.front_end.admission.release(self._held)
-        if error and self._began_s:
-            self.front_end.link.cancel(self.number)
+        self.front_end.admission.release(self._reserved_bytes)
+        if error:
+            self.cancel_call()
+        elif self._segment:  # after an error, the worker or a thread may still write to it
+            self.front_end.segments.release(self._segment)
 
-    @property
-    def is_large(self) -> bool:
-        """Whether the result is, so that encoding it must not hold up the loop."""
-        return self._segment is not None
+    def reserve(self, size: int) -> None:
+        """Raise this request's share of the memory budget to so many bytes, or refuse it."""
+        if size > self._reserved_bytes:
+            self.front_end.admission.grow(self._reserved_bytes, size)
+            self._reserved_bytes = size
 
-    def hold(self, size: int) -> None:
-        if size > self._held:
-            self.front_end.admission.grow(self._held, size)
-            self._held = size
+    def apply_deadline(self, query: Query) -> None:
+        """Start the request's deadline, and take its priority."""
+        longest_ms = self.front_end.settings.timeout_ms
+        self.request.set_timeout(min(query.options.timeout_ms or longest_ms, longest_ms))
+        self.low = query.options.priority == "low"
 
-    def _admit(self, size: int) -> None:
-        self.front_end.limits.check_size(size)
-        self.hold(size)
+    # Reading.
 
-    async def read(self) -> bytes:
+    async def read_body(self) -> bytes:
+        """What is sure to be refused is refused first, so that its body is never held."""
         front_end = self.front_end
-        front_end.limits.check_size(self.exchange.body.declared)
-        front_end.link.require_worker()
+        front_end.limits.check_size(self.request.body.declared)
+        front_end.require_worker()
         if front_end.metrics.of_worker("queue_full"):
             raise QueueFullError("the queue is full; retry shortly")
-        body = await self.exchange.read(self._admit)
-        self._worker, self._began_s = front_end.link.worker, perf_counter()
+        body = await self.request.read(self._on_body_size)
+        self._stage_began_s = perf_counter()
         return body
 
-    def obey(self, query: Query) -> None:
-        """Take the request's priority, and start its deadline."""
-        longest_ms, self._low = self.front_end.settings.timeout_ms, query.options.priority == "low"
-        self.exchange.allow(min(query.options.timeout_ms or longest_ms, longest_ms))
+    def _on_body_size(self, size: int) -> None:
+        self.front_end.limits.check_size(size)
+        self.reserve(size)
 
-    async def run(self, job: Job) -> Result:
-        """Slice a job, pack it, wait, and view the frames that come back."""
-        policy, resident, widths = self.front_end.policy, job.readings is None, job.layout.recipe.widths
-        cuts = cut_slices(job.costs(), policy.max_series, policy.max_cells)
-        if not cuts:  # every series was skipped
-            return job.result([], [])
-        parts = [part for part, _ in cuts]
-        shapes = [job.shape(part)._replace(readings=0) if resident else job.shape(part) for part in parts]
-        batches, frames = lay_out_slices(shapes, widths)
-        size = batches[-1].stop + frames[-1].stop
-        self.hold(size)
+    # Running.
 
-        def pack(buffer: Array) -> None:
-            pieces = list(zip(parts, batches, shapes, strict=True))
-            parallel_map(lambda p: job.pack(p[0], Batch.over(buffer[p[1]], p[2], widths)), pieces)
-            job.readings = None
-
-        # Long ids can make a large reply of a small result.
-        if size + sum(shape.rows for shape in shapes) * max(map(len, job.summary.ids)) // 16 <= SMALL_BYTES:
-            pack(np.frombuffer(payload := bytearray(batches[-1].stop), np.uint8))
+    async def run(self, job: AnyJob, packing: Packing) -> list[OutputBuffer]:
+        """Pack the job and wait for the worker. A small job crosses in a message, and a large one in a segment."""
+        if not packing.shapes:
+            return []
+        if packing.input_bytes + packing.output_bytes <= SMALL_BYTES and self._call is None:
+            self._end_decoding()
+            worker = self.front_end.require_worker()
+            self._done, outputs = await self.front_end.groups.run(worker, job, packing, self.request.id, low=self.low)
         else:
-            payload, self._segment = bytearray(), await self.front_end.segments.take(size)
-            await asyncio.to_thread(lambda segment: pack(segment.bytes), self._segment)
-        if resident and self.front_end.link.worker is not self._worker:  # which took the readings with it
-            raise UnavailableError(WORKER_LOST)
+            self._done, outputs = await self._run_in_segment(job, packing)
+        self._stage_began_s = perf_counter()
+        return outputs
 
-        slices = [(shape, cells) for shape, (_, cells) in zip(shapes, cuts, strict=True)]
-        self._decoded(here=not resident)
-        place = self._segment.number if self._segment else 0
-        submit = Submit(self.number, self.exchange.id, job.layout.key, slices, self._low, monotonic(), payload, place)
-        done = await self.front_end.link.call(self.number, submit, self._segment)
+    async def _run_in_segment(self, job: AnyJob, packing: Packing) -> tuple[Done, list[OutputBuffer]]:
+        segment = self._segment = await self.front_end.segments.take(packing.input_bytes + packing.output_bytes)
+        await asyncio.to_thread(packing.pack, job, segment.bytes)
+        job.free_readings()
+        self._end_decoding()
+        worker, number = self.worker_call()
+        submit = Submit(number, self.request.id, packing, self.low, monotonic(), segment=segment.number)
+        done = await worker.call(submit, segment)
         assert isinstance(done, Done)
-        self._done, self._began_s = done, perf_counter()
-        target = self._segment.bytes[batches[-1].stop :] if self._segment else np.frombuffer(done.payload, np.uint8)
-        return job.result(
-            parts, [OutputBuffer.over(target[at], e, widths) for at, e in zip(frames, shapes, strict=True)]
-        )
+        return done, packing.split(segment.bytes[packing.input_bytes :])
 
-    async def run_lone(self, job: SingleSeriesJob) -> bytes | None:
-        """The reply's body, or None if the request must take the general path."""
-        self.hold(job.size)
-        self._decoded(here=True)
-        arrival = await self.front_end.convoys.run(job, self.exchange.id, low=self._low)
-        self._began_s = perf_counter()
-        if arrival is None:
-            return None
-        self._done = arrival.done
-        return job.reply(arrival.frame)
+    def worker_call(self) -> tuple[WorkerConnection, int]:
+        """The worker and the number for this request's own calls. They stay the same until `cancel_call`."""
+        if self._call is None:
+            worker = self.front_end.require_worker()
+            self._call = worker, worker.new_number()
+        return self._call
 
-    def _decoded(self, *, here: bool) -> None:
-        self._decode_s = perf_counter() - self._began_s
-        if here:
-            self.front_end.metrics.observe(("stage_seconds", self.pipeline.name, "cpu", "decode"), self._decode_s)
+    def cancel_call(self) -> None:
+        if self._call:
+            worker, number = self._call
+            worker.cancel(number)
+            self._call = None
 
-    def reply(self, headers: bytes, body: bytes) -> None:
-        self._encoded(perf_counter() - self._began_s)
-        self.exchange.reply(200, self._with_timing(headers), body)
+    def _end_decoding(self) -> None:
+        self._decode_s = perf_counter() - self._stage_began_s
+        if not self.decoded_by_worker:
+            self._metrics.observe(("stage_seconds", "cpu", "decode"), self._decode_s)
 
-    async def stream(self, headers: bytes, chunks: Iterator[Chunk]) -> None:
-        """Reply with a result as it is encoded: a large one off the loop, a few megabytes at a time."""
-        if self._segment is None:
-            self.reply(headers, b"".join(chunks))
-            return
-        await self.exchange.stream(self._with_timing(headers), self._off_the_loop(chunks))
-        self.front_end.segments.give_back(self._segment)
+    # Replying.
 
-    async def _off_the_loop(self, chunks: Iterator[Chunk]) -> AsyncIterator[list[Chunk]]:
-        def take() -> list[Chunk]:
-            began, taken, size = perf_counter(), list[Chunk](), 0
-            while size < _HAND_OVER_BYTES and (chunk := next(chunks, None)) is not None:
-                taken.append(chunk)
-                size += len(chunk)
-            self._encode_s += perf_counter() - began
-            return taken
+    def send(self, reply: Reply) -> None:
+        body = b"".join(reply.chunks)
+        self._metrics.observe(("stage_seconds", "cpu", "encode"), perf_counter() - self._stage_began_s)
+        self.request.respond(200, self._with_timing(reply.headers), body)
 
+    async def stream(self, reply: Reply) -> None:
+        """Encode on a thread, a few megabytes at a time, each part while the one before is sent."""
         loop = asyncio.get_running_loop()
-        ahead = loop.run_in_executor(None, take)
+        chunks = iter(reply.chunks)
+        encode_s = perf_counter() - self._stage_began_s
+        self.request.start_response(200, self._with_timing(reply.headers))
+        encoding = loop.run_in_executor(None, _next_part, chunks)
         try:
-            while taken := await ahead:
-                ahead = loop.run_in_executor(None, take)  # encoded while this part is sent
-                yield taken
+            while True:
+                part, seconds = await encoding
+                encode_s += seconds
+                if not part:
+                    break
+                encoding = loop.run_in_executor(None, _next_part, chunks)
+                await self.request.write(part)
         finally:
-            ahead.cancel()
-        self._encoded(self._encode_s)
-
-    def _encoded(self, seconds: float) -> None:
-        self.front_end.metrics.observe(("stage_seconds", self.pipeline.name, "cpu", "encode"), seconds)
+            encoding.cancel()
+        self._metrics.observe(("stage_seconds", "cpu", "encode"), encode_s)
+        self.request.end_response()
 
     def _with_timing(self, headers: bytes) -> bytes:
         done = self._done
         times_ms = self._decode_s * 1e3, done.queue_s * 1e3, done.compute_s * 1e3
         return _HEADERS % (headers, *times_ms, done.batch_size, done.device.encode())
+
+
+def _next_part(chunks: Iterator[Chunk]) -> tuple[list[Chunk], float]:
+    """The next few megabytes, and the seconds that they took to encode."""
+    began_s = perf_counter()
+    part = []
+    size = 0
+    while size < _PART_BYTES and (chunk := next(chunks, None)) is not None:
+        part.append(chunk)
+        size += len(chunk)
+    return part, perf_counter() - began_s

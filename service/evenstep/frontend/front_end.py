@@ -1,43 +1,40 @@
-"""What a front end's routes share."""
+"""What a front end's requests share."""
 
-import hashlib
-import hmac
+from itertools import count
 
-from evenstep.errors import UnauthorizedError
+from evenstep.errors import UnavailableError
 from evenstep.frontend.admission import Admission
-from evenstep.frontend.request_group import Convoys
+from evenstep.frontend.request_group import RequestGroups
 from evenstep.frontend.segments import SegmentPool
-from evenstep.frontend.worker_connection import WorkerLink
-from evenstep.http.request import HttpRequest
-from evenstep.ipc.child import ChildSpec
-
-
-def is_open_path(path: str) -> bool:
-    """Whether it needs no key."""
-    return path in ("/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready")
-
-
-def _digest(key: bytes) -> bytes:
-    """Digests have one length, so comparing them does not reveal a key's."""
-    return hashlib.sha256(key).digest()
+from evenstep.frontend.worker_connection import WorkerConnection
+from evenstep.metrics.shared import SharedMetrics
+from evenstep.metrics.table import FIRST_FRONT_END_ROW
+from evenstep.plan.config import Config
+from evenstep.plan.settings import MAX_FRONT_ENDS, Settings
 
 
 class FrontEnd:
-    def __init__(self, launch: ChildSpec) -> None:
-        self.settings, self.config, self.metrics = launch.settings, launch.config, launch.metrics()
-        self.limits, self.policy = self.settings.limits, self.settings.policy
-        self.link = WorkerLink(self.metrics, launch.row)
-        self.convoys = Convoys(self.link, self.policy)
-        self.admission = Admission(self.settings, self.metrics)
-        self.segments = SegmentPool(self.metrics, self.settings.max_queue_bytes // 2)
-        self.draining = False
-        self._keys = [_digest(key.get_secret_value().encode()) for key in self.settings.api_keys]
+    """One front-end process's state. A request reads `config` once, so it may be replaced while others run."""
 
-    def authorize(self, exchange: HttpRequest) -> None:
-        if not self._keys:
-            return
-        scheme, _, key = exchange.headers.get(b"authorization", b"").partition(b" ")
-        offered = _digest(key.strip())
-        matches = sum(hmac.compare_digest(offered, known) for known in self._keys)
-        if not matches or scheme.lower() != b"bearer":
-            raise UnauthorizedError("send a valid key as 'Authorization: Bearer KEY'")
+    def __init__(self, settings: Settings, config: Config, metrics: SharedMetrics, row: int) -> None:
+        self.settings = settings
+        self.config = config
+        self.metrics = metrics
+        self.limits = settings.limits
+        self.policy = settings.policy
+        self.admission = Admission(settings, metrics)
+        self.segments = SegmentPool(metrics, settings.max_queue_bytes // 2)
+        self.groups = RequestGroups(self.policy)
+        self.worker: WorkerConnection | None = None
+        self.draining = False
+        self._numbers = count(row, FIRST_FRONT_END_ROW + MAX_FRONT_ENDS)  # no two front ends share a number
+
+    def connect_worker(self, descriptor: int) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker = WorkerConnection(descriptor, self.metrics, self._numbers)
+
+    def require_worker(self) -> WorkerConnection:
+        if self.worker is None or self.worker.ready is None:
+            raise UnavailableError("the worker is starting; retry shortly", code="starting")
+        return self.worker

@@ -5,8 +5,8 @@ from typing import Any
 
 from evenstep.core.options import Options
 from evenstep.formats.media import Media
-from evenstep.frontend.front_end import is_open_path
-from evenstep.http.request import PROBLEM_TYPE
+from evenstep.frontend.auth import OPEN_PATHS
+from evenstep.frontend.problems import PROBLEM_TYPE
 from evenstep.plan.config import Pipeline
 from evenstep.plan.samples import required_columns
 
@@ -24,7 +24,15 @@ _STATUSES = {
     503: "Starting, or the worker was lost",
     504: "The deadline passed",
 }
-_TEXT, _BINARY = {"type": "string"}, {"type": "string", "format": "binary"}
+_TEXT = {"type": "string"}
+_BINARY = {"type": "string", "format": "binary"}
+_CAUSE: Schema = {
+    "code": _TEXT | {"description": "A stable word for the cause, such as too_many_cells"},
+    "series": _TEXT,
+    "row": {"type": "integer"},
+    "column": _TEXT,
+    "option": _TEXT,
+}
 
 
 def _list_of(*types: str) -> Schema:
@@ -69,10 +77,15 @@ _SCHEMAS = {
     "Reply": _object(
         ["series"],
         series={"type": "array", "items": _reference("Result")},
-        errors={"type": "array", "items": _object(["id", "detail"], id=_TEXT, detail=_TEXT)},
+        errors={"type": "array", "items": _object(["id", "detail", "code"], id=_TEXT, detail=_TEXT, **_CAUSE)},
     ),
     "Problem": _object(
-        ["title", "status", "detail"], type=_TEXT, title=_TEXT, status={"type": "integer"}, detail=_TEXT
+        ["title", "status", "detail", "code"],
+        type=_TEXT,
+        title=_TEXT,
+        status={"type": "integer"},
+        detail=_TEXT,
+        **_CAUSE,
     ),
 }
 
@@ -107,7 +120,8 @@ def describe(pipeline: Pipeline) -> Schema:
 
 def _examples(pipeline: Pipeline) -> tuple[Schema, str]:
     times = [f"2026-01-01T10:{minute:02}:00Z" for minute in (0, 1, 2, 5, 6, 7)]
-    readings, names = [12, 13, 12.5, 15, 14, 16], required_columns(pipeline)
+    readings = [12, 13, 12.5, 15, 14, 16]
+    names = required_columns(pipeline)
     values = readings if names == ("value",) else dict.fromkeys(names, readings)
     rows = [",".join(["pump-1", time, *[str(value)] * len(names)]) for time, value in zip(times, readings, strict=True)]
     csv = "\n".join([",".join(["id", "timestamp", *names]), *rows, ""])
@@ -153,7 +167,7 @@ def _inference(pipelines: list[Pipeline]) -> Schema:
         "example": {"inputs": inputs, "parameters": {"step": "1min"}},
     }
     reply = {Media.JSON: {"schema": _object(["outputs"], outputs=tensors)}, "application/octet-stream": {}}
-    error = {Media.JSON: {"schema": _object(["error"], error=_TEXT)}}
+    error = {Media.JSON: {"schema": _object(["error", "code"], error=_TEXT, **_CAUSE)}}
     names = {"type": "string", "enum": [pipeline.name for pipeline in pipelines]}
     return {
         "operationId": "infer",
@@ -174,7 +188,7 @@ def add_pipelines(document: Schema, pipelines: list[Pipeline], *, keyed: bool) -
     document.setdefault("components", {}).setdefault("schemas", {}).update(_SCHEMAS)
     if keyed:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        guarded = (item for path, item in document["paths"].items() if not is_open_path(path))
+        guarded = (item for path, item in document["paths"].items() if path not in OPEN_PATHS)
         for operation in (each for item in guarded for each in item.values()):
             operation["security"] = [{"key": []}]
     return document

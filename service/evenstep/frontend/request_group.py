@@ -1,90 +1,152 @@
-"""Lone series that arrive in one turn of the loop go to the worker as one message and one packed batch.
+"""Small jobs that reach a front end in one iteration of its loop go to the worker as one job, in one message.
 
-The worker has a single core for all front ends, and would otherwise spend it on each request's bookkeeping.
-Nothing waits for company here. A convoy leaves the queue when the last of its clients has left. If it fails, its
-requests take the general path one by one, so that a fault stays with the request that caused it.
+The worker has a single core for all front ends, and would otherwise spend it on each request's bookkeeping. No
+request is delayed to fill a group. A group is dropped from the queue when the last of its clients has left. If it
+fails or is refused, each request is sent again alone, so that a fault stays with the request that caused it.
 """
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
-from typing import NamedTuple
 
-from evenstep.core.batch import BatchShape, OutputBuffer
+import numpy as np
+
+from evenstep.core.batch import OutputBuffer
 from evenstep.core.limits import BatchPolicy
-from evenstep.errors import UnavailableError, error_from
-from evenstep.frontend.worker_connection import WorkerLink
-from evenstep.ipc.messages import Done, Failed, Message, Submit
-from evenstep.plan.single_series import SingleSeriesJob, pack_together, part_frame
+from evenstep.errors import QueueFullError
+from evenstep.frontend.worker_connection import WorkerConnection
+from evenstep.ipc.messages import Answer, Done, Failed, Submit
+from evenstep.plan.packing import JobGroup, Packable, Packing
 
-_MOST_REQUESTS, _MOST_CELLS = 256, 2**18
+_MOST_REQUESTS = 256
+_MOST_CELLS = 2**18
 
-
-class Arrival(NamedTuple):
-    done: Done
-    frame: OutputBuffer
-    """One request's own."""
+JobResult = tuple[Done, list[OutputBuffer]]
 
 
 @dataclass(slots=True)
-class _Convoy:
-    number: int
+class _Member:
+    job: Packable
+    packing: Packing
     request_id: bytes
-    low: bool
-    jobs: list[SingleSeriesJob] = field(default_factory=list)
-    arrivals: list[asyncio.Future[Arrival | None]] = field(default_factory=list)
-    cells: int = 0
+    result: asyncio.Future[JobResult]
+    group: "RequestGroup | None" = None
 
-    def submit(self) -> Submit:
-        slices, key = [(BatchShape.total([job.shape for job in self.jobs]), self.cells)], self.jobs[0].key
-        payload = pack_together(self.jobs)
-        return Submit(self.number, self.request_id, key, slices, self.low, monotonic(), payload, 0, len(self.jobs))
 
-    def arrive(self, answer: Message) -> None:
-        frames = part_frame(answer.payload, self.jobs) if isinstance(answer, Done) else []
-        for index, arrival in enumerate(self.arrivals):
-            if arrival.cancelled():
+class RequestGroup:
+    """Requests of one recipe and priority, which the worker sees as one."""
+
+    def __init__(self, worker: WorkerConnection, *, low: bool, is_retry: bool = False) -> None:
+        self.members: list[_Member] = []
+        self.series = 0
+        self.cells = 0
+        self._worker = worker
+        self._low = low
+        self._is_retry = is_retry
+        self._number = worker.new_number()
+        self._jobs: JobGroup | None = None
+
+    def add(self, member: _Member) -> None:
+        member.group = self
+        self.members.append(member)
+        self.series += member.packing.shapes[0].series
+        self.cells += member.packing.costs[0]
+
+    def send(self) -> None:
+        first = self.members[0]
+        job = first.job
+        packing = first.packing
+        if len(self.members) > 1:
+            job = self._jobs = JobGroup([each.job for each in self.members], [each.packing for each in self.members])
+            packing = job.packing
+        payload = bytearray(packing.input_bytes)
+        packing.pack(job, np.frombuffer(payload, np.uint8))
+        submit = Submit(
+            number=self._number,
+            request_id=first.request_id,
+            packing=packing,
+            low=self._low,
+            sent_s=monotonic(),
+            payload=payload,
+            requests=len(self.members),
+            is_retry=self._is_retry,
+        )
+        self._worker.send(submit, lambda answer: self._on_answer(packing, answer))
+
+    def cancel_if_abandoned(self) -> None:
+        if all(member.result.cancelled() for member in self.members):
+            self._worker.cancel(self._number)
+
+    def _on_answer(self, packing: Packing, answer: Answer) -> None:
+        if isinstance(answer, Failed):
+            self._on_failure(answer)
+            return
+        assert isinstance(answer, Done)
+        outputs = packing.split(np.frombuffer(answer.payload, np.uint8))
+        for member, own in zip(self.members, self._jobs.split(outputs) if self._jobs else [outputs], strict=True):
+            member.group = None  # breaks the reference cycle
+            if not member.result.cancelled():
+                member.result.set_result((answer, own))
+
+    def _on_failure(self, failure: Failed) -> None:
+        for member in self.members:
+            member.group = None
+            if member.result.cancelled():
                 continue
-            if isinstance(answer, Failed) and len(self.jobs) == 1:
-                arrival.set_exception(error_from(answer.status, {"detail": answer.detail}))
+            if len(self.members) == 1:
+                member.result.set_exception(failure.error())
             else:
-                arrival.set_result(Arrival(answer, frames[index]) if isinstance(answer, Done) else None)
+                alone = RequestGroup(self._worker, low=self._low, is_retry=failure.status != QueueFullError.status)
+                alone.add(member)
+                alone.send()
 
 
-class Convoys:
-    def __init__(self, link: WorkerLink, policy: BatchPolicy) -> None:
-        self._link, self._loop = link, asyncio.get_running_loop()
-        self._most_requests = min(_MOST_REQUESTS, policy.max_series, policy.max_requests)
+class RequestGroups:
+    """The groups that are forming in this iteration of the loop."""
+
+    def __init__(self, policy: BatchPolicy) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._most_requests = min(_MOST_REQUESTS, policy.max_requests)
+        self._most_series = policy.max_series
         self._most_cells = min(_MOST_CELLS, policy.max_cells)
-        self._forming: dict[tuple[bytes, bool], _Convoy] = {}
+        self._open: dict[tuple[bytes, bool], RequestGroup] = {}
+        """Those that still take members."""
+        self._unsent: list[RequestGroup] = []
 
-    async def run(self, job: SingleSeriesJob, request_id: bytes, *, low: bool) -> Arrival | None:
-        """None if the request must go again, alone."""
-        convoy = self._forming.get(lane := (job.key, low))
-        if convoy and (len(convoy.jobs) == self._most_requests or convoy.cells + job.cost > self._most_cells):
-            self._send(convoy)
-            convoy = None
-        if convoy is None:
-            if not self._forming:
-                self._loop.call_soon(self._send_all)
-            convoy = self._forming[lane] = _Convoy(self._link.new_number(), request_id, low)
-        convoy.jobs.append(job)
-        convoy.arrivals.append(self._loop.create_future())
-        convoy.cells += job.cost
+    async def run(
+        self, worker: WorkerConnection, job: Packable, packing: Packing, request_id: bytes, *, low: bool
+    ) -> JobResult:
+        member = _Member(job, packing, request_id, self._loop.create_future())
+        self._group_for(worker, packing, low).add(member)
         try:
-            return await convoy.arrivals[-1]
+            return await member.result
         except asyncio.CancelledError:
-            if all(each.cancelled() for each in convoy.arrivals):
-                self._link.cancel(convoy.number)
+            if member.group:
+                member.group.cancel_if_abandoned()
             raise
 
-    def _send_all(self) -> None:
-        convoys, self._forming = self._forming, {}
-        for convoy in convoys.values():
-            self._send(convoy)
+    def _group_for(self, worker: WorkerConnection, packing: Packing, low: bool) -> RequestGroup:
+        is_one_slice = len(packing.shapes) == 1
+        group = self._open.get((packing.key, low))
+        if (
+            group
+            and is_one_slice
+            and len(group.members) < self._most_requests
+            and group.series + packing.shapes[0].series <= self._most_series
+            and group.cells + packing.costs[0] <= self._most_cells
+        ):
+            return group
+        if not self._unsent:
+            self._loop.call_soon(self._send_all)
+        group = RequestGroup(worker, low=low)
+        self._unsent.append(group)
+        if is_one_slice:
+            self._open[packing.key, low] = group
+        return group
 
-    def _send(self, convoy: _Convoy) -> None:
-        try:
-            self._link.send(convoy.number, convoy.submit(), convoy.arrive)
-        except UnavailableError as error:
-            convoy.arrive(Failed(convoy.number, error.status, str(error)))
+    def _send_all(self) -> None:
+        groups = self._unsent
+        self._unsent = []
+        self._open.clear()
+        for group in groups:
+            group.send()

@@ -3,87 +3,71 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from time import perf_counter
 
-from starlette.types import Message
-
-from evenstep.errors import EvenstepError, UnavailableError
+from evenstep.frontend.app import build_app
+from evenstep.frontend.auth import ApiKeys
 from evenstep.frontend.context import RequestContext
-from evenstep.frontend.front_end import FrontEnd, is_open_path
-from evenstep.frontend.infer_route import infer
-from evenstep.frontend.routes import build_app
-from evenstep.frontend.run_route import run_pipeline
+from evenstep.frontend.front_end import FrontEnd
+from evenstep.frontend.inference_codec import InferenceCodec
+from evenstep.frontend.pipeline_request import Codec, run_pipeline_request
+from evenstep.frontend.problems import send_problem
+from evenstep.frontend.table_codec import TableCodec
+from evenstep.http.asgi import run_asgi
 from evenstep.http.request import HttpRequest
-from evenstep.plan.config import UNKNOWN_PIPELINE
+from evenstep.metrics.shared import UNKNOWN_PIPELINE
 
 log = logging.getLogger(__name__)
 
-_RUN_PREFIX = "/v1/pipelines/"
-_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/1)?/infer").fullmatch
+_PIPELINES_PREFIX = "/v1/pipelines/"
+_match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/1)?/infer").fullmatch
+_UNLOGGED_STATUSES = (200, 429, 503)  # but at debug level, since shedding load must stay cheap
 
 
 class Router:
+    """The HTTP server's handler: it checks the key, chooses the route, and answers whatever that raises."""
+
     def __init__(self, front_end: FrontEnd) -> None:
-        self._front_end, self.app = front_end, build_app(front_end)
+        self._front_end = front_end
+        self._keys = ApiKeys(front_end.settings.api_keys)
+        self.app = build_app(front_end)
 
-    async def answer(self, exchange: HttpRequest) -> None:
-        exchange.allow(self._front_end.settings.timeout_ms)
-        if exchange.flaw:
-            exchange.refuse(exchange.flaw)
-        elif exchange.method == b"POST" and exchange.path.startswith(_RUN_PREFIX):
-            await self._run(exchange, exchange.path.removeprefix(_RUN_PREFIX), run_pipeline)
-        elif exchange.method == b"POST" and (match := _infer_path(exchange.path)):
-            await self._run(exchange, match[1], infer)
+    async def handle(self, request: HttpRequest) -> None:
+        request.set_timeout(self._front_end.settings.timeout_ms)
+        if request.parse_error:
+            send_problem(request, request.parse_error)
+        elif request.method == b"POST" and request.path.startswith(_PIPELINES_PREFIX):
+            await self._run_pipeline(request, request.path.removeprefix(_PIPELINES_PREFIX), TableCodec)
+        elif request.method == b"POST" and (match := _match_infer_path(request.path)):
+            await self._run_pipeline(request, match[1], InferenceCodec)
         else:
-            try:
-                await self._ask_app(exchange)
-            except (Exception, asyncio.CancelledError) as error:
-                _refuse(exchange, error)
+            await self._run_app(request)
 
-    async def _run(self, exchange: HttpRequest, name: str, route: Callable[[RequestContext], Awaitable[None]]) -> None:
-        front_end, began, status = self._front_end, perf_counter(), 200
+    async def _run_pipeline(self, request: HttpRequest, name: str, codec: Callable[[RequestContext], Codec]) -> None:
+        front_end = self._front_end
+        began_s = perf_counter()
+        status, code = 200, None
         try:
-            front_end.authorize(exchange)
-            with RequestContext(front_end, exchange, front_end.config.pipeline(name)) as visit:
-                await route(visit)
+            self._keys.check(request)
+            with RequestContext(front_end, request, front_end.config.pipeline(name)) as context:
+                await run_pipeline_request(context, codec(context))
         except (Exception, asyncio.CancelledError) as error:
-            status = _refuse(exchange, error)
+            status, code = send_problem(request, error)
 
-        pipeline, seconds = name if name in front_end.config.pipelines else UNKNOWN_PIPELINE, perf_counter() - began
-        front_end.metrics.add(("requests_total", pipeline, str(status)))
-        front_end.metrics.observe(("request_duration_seconds", pipeline), seconds)
-        level = logging.DEBUG if status in (200, 429, 503) else logging.INFO  # shedding load must stay cheap
+        seconds = perf_counter() - began_s
+        metrics = front_end.metrics.pipeline(name)
+        metrics.add(("requests_total", str(status)))
+        metrics.observe(("request_duration_seconds",), seconds)
+        level = logging.DEBUG if status in _UNLOGGED_STATUSES else logging.INFO
         if log.isEnabledFor(level):
-            fields = {"request_id": exchange.id.decode(), "pipeline": pipeline, "status": status}
+            pipeline = name if name in front_end.config.pipelines else UNKNOWN_PIPELINE
+            fields = {"request_id": request.id.decode(), "pipeline": pipeline, "status": status, "code": code}
             log.log(level, "request", extra=fields | {"ms": round(seconds * 1e3, 2)})
 
-    async def _ask_app(self, exchange: HttpRequest) -> None:
-        """Over ASGI. None of FastAPI's routes reads a body or sends a large one."""
-        if not is_open_path(exchange.path):
-            self._front_end.authorize(exchange)
-        messages: list[Message] = []
-
-        async def receive() -> Message:
-            return {"type": "http.request"}
-
-        async def send(message: Message) -> None:
-            messages.append(message)
-
-        request = {"method": exchange.method.decode(), "path": exchange.path, "query_string": exchange.query}
-        await self.app({"type": "http", "headers": list(exchange.headers.items()), **request}, receive, send)
-        start, *bodies = messages
-        headers = b"".join(b"%b: %b\r\n" % pair for pair in start["headers"] if pair[0] != b"content-length")
-        exchange.reply(start["status"], headers, b"".join(message["body"] for message in bodies))
-
-
-def _refuse(exchange: HttpRequest, error: BaseException) -> int:
-    if isinstance(error, asyncio.CancelledError):  # by the connection, or by uvicorn when the drain runs out of time
-        error = exchange.interrupted or UnavailableError("the service stopped before this request was done")
-    elif isinstance(error, MemoryError):
-        error = UnavailableError("the front end ran out of memory; retry shortly")
-    elif not isinstance(error, EvenstepError):
-        log.error("request failed", exc_info=error, extra={"request_id": exchange.id.decode()})
-        error = EvenstepError("internal error; the log has it under this reply's X-Request-ID")
-    exchange.refuse(error)
-    return error.status
+    async def _run_app(self, request: HttpRequest) -> None:
+        try:
+            self._keys.check(request)
+            await run_asgi(self.app, request, self._front_end.limits.check_size)
+        except (Exception, asyncio.CancelledError) as error:
+            send_problem(request, error)

@@ -3,7 +3,7 @@
 import asyncio
 from itertools import count
 
-from evenstep.ipc.shared_memory import SharedMemory
+from evenstep.ipc.shared_memory import SharedMemory, anonymous_file
 from evenstep.metrics.shared import SharedMetrics
 
 _KEPT_FOR_S = 30.0
@@ -11,17 +11,22 @@ _MOST_KEPT = 16
 
 
 class Segment(SharedMemory):
+    """Shared memory of at least this size, which the worker knows by its `number`."""
+
     _numbers = count(1)
 
     def __init__(self, size: int) -> None:
-        step = 1 << max(size.bit_length() - 4, 12)  # round up by at most an eighth, so that like requests fit
-        super().__init__(-(-size // step) * step)
+        step = 1 << max(size.bit_length() - 4, 12)  # round up by at most an eighth, so that similar requests fit
+        super().__init__(anonymous_file(-(-size // step) * step))
         self.number = next(self._numbers)
 
 
 class SegmentPool:
+    """The segments that are not in use, each kept for a while."""
+
     def __init__(self, metrics: SharedMetrics, most_spare_bytes: int) -> None:
-        self._metrics, self._most_spare_bytes = metrics, most_spare_bytes
+        self._metrics = metrics
+        self._most_spare_bytes = most_spare_bytes
         self._spare: dict[Segment, asyncio.TimerHandle] = {}
 
     async def take(self, size: int) -> Segment:
@@ -32,7 +37,7 @@ class SegmentPool:
         self._remove(segment)
         return segment
 
-    def give_back(self, segment: Segment) -> None:
+    def release(self, segment: Segment) -> None:
         """Only for a segment that no process can still write to. Any other is simply dropped."""
         self._spare[segment] = asyncio.get_running_loop().call_later(_KEPT_FOR_S, self._remove, segment)
         self._publish()

@@ -1,97 +1,96 @@
-"""A front end's connection to the worker. Every call ends with the worker's answer or with an error."""
+"""A front end's connection to one worker process."""
 
 import asyncio
 import weakref
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Callable, Iterator
 
-from evenstep.errors import ModelError, UnavailableError, error_from
+from evenstep.errors import EvenstepError, ModelError, UnavailableError
 from evenstep.frontend.segments import Segment
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.messages import Attach, Cancel, Decoded, Detach, Done, Failed, Message, Ready
-from evenstep.metrics.shared import FIRST_FRONT_END_ROW, SharedMetrics
-from evenstep.plan.settings import MAX_FRONT_ENDS
+from evenstep.ipc.messages import (
+    Answer,
+    Attach,
+    Cancel,
+    DecodeParquet,
+    Detach,
+    Done,
+    Failed,
+    Message,
+    ParquetDecoded,
+    Ready,
+    Submit,
+)
+from evenstep.metrics.shared import SharedMetrics
 
-WORKER_LOST = "the worker was lost and is being replaced; retry shortly"
 
+class WorkerConnection:
+    """Sends calls and routes their answers. Every call is answered, with `Failed` if the worker is lost."""
 
-class WorkerLink:
-    def __init__(self, metrics: SharedMetrics, row: int) -> None:
-        self.worker: Ready | None = None
-        self._metrics, self._loop = metrics, asyncio.get_running_loop()
-        self._numbers = count(row, FIRST_FRONT_END_ROW + MAX_FRONT_ENDS)  # no two front ends share one
-        self._channel: Channel | None = None
-        self._waiters: dict[int, Callable[[Message], object]] = {}
+    def __init__(self, descriptor: int, metrics: SharedMetrics, numbers: Iterator[int]) -> None:
+        self.ready: Ready | None = None
+        """What the worker said of itself. None before that, and once it is lost."""
+        self.new_number = numbers.__next__
+        self._metrics = metrics
+        self._loop = asyncio.get_running_loop()
+        self._waiters: dict[int, Callable[[Answer], object]] = {}
         self._attached: set[int] = set()
+        self._channel = Channel(descriptor, self._receive, self._on_close)
 
-    def connect(self, descriptor: int) -> None:
-        if self._channel:
-            self._channel.close()
-        self._channel = Channel(descriptor, self._receive, self._lose_worker)
-
-    def require_worker(self) -> Ready:
-        if self.worker is None:
-            raise UnavailableError("the worker is starting; retry shortly")
-        return self.worker
-
-    def new_number(self) -> int:
-        return next(self._numbers)
-
-    def send(self, number: int, message: Message, on_answer: Callable[[Message], object]) -> None:
+    def send(self, call: Submit | DecodeParquet, on_answer: Callable[[Answer], object]) -> None:
         """A caller that stops waiting must `cancel`."""
-        self.require_worker()
-        self._waiters[number] = on_answer
-        self._post(message)
+        if self.ready is None:
+            on_answer(Failed.of(call.number, _worker_lost()))
+            return
+        self._waiters[call.number] = on_answer
+        self._channel.send([call])
 
-    async def call(self, number: int, message: Message, segment: Segment | None = None) -> Message:
-        self.require_worker()
-        if segment and segment.number not in self._attached:
+    async def call(self, call: Submit | DecodeParquet, segment: Segment) -> Done | ParquetDecoded:
+        if segment.number not in self._attached:
             self._attach(segment)
-        answer: asyncio.Future[Message] = self._loop.create_future()
-        self.send(number, message, lambda reply: None if answer.cancelled() else answer.set_result(reply))
-        reply = await answer
-        if isinstance(reply, Failed):
-            raise error_from(reply.status, {"detail": reply.detail})
-        return reply
+        waiter: asyncio.Future[Answer] = self._loop.create_future()
+        self.send(call, lambda answer: None if waiter.cancelled() else waiter.set_result(answer))
+        answer = await waiter
+        if isinstance(answer, Failed):
+            raise answer.error()
+        return answer
 
     def cancel(self, number: int) -> None:
         self._waiters.pop(number, None)
-        self._post(Cancel(number))
+        self._channel.send([Cancel(number)])
+
+    def close(self) -> None:
+        self._channel.close()
 
     def _attach(self, segment: Segment) -> None:
-        assert self._channel is not None
         self._attached.add(segment.number)
-        self._channel.send([Attach(segment.number, segment.bytes.size)], segment.descriptor)
+        self._channel.send([Attach(segment.number)], segment.descriptor)
         # The last holder may be a thread that is still packing or encoding for a client who has left.
         weakref.finalize(segment, self._loop.call_soon_threadsafe, self._detach, segment.number).atexit = False
 
     def _detach(self, number: int) -> None:
-        if number in self._attached:
-            self._attached.remove(number)
-            self._post(Detach(number))
-
-    def _post(self, message: Message) -> None:
-        if self._channel:
-            self._channel.send([message])
+        self._attached.remove(number)
+        self._channel.send([Detach(number)])
 
     def _receive(self, messages: list[Message]) -> None:
         for message in messages:
-            if isinstance(message, (Done, Decoded, Failed)):
-                self._settle(message.number, message)
+            if isinstance(message, (Done, ParquetDecoded, Failed)):
+                self._answer(message)
             elif isinstance(message, Ready):
-                self.worker = message
+                self.ready = message
 
-    def _settle(self, number: int, reply: Message) -> None:
-        if on_answer := self._waiters.pop(number, None):
-            on_answer(reply)
+    def _answer(self, answer: Answer) -> None:
+        if on_answer := self._waiters.pop(answer.number, None):
+            on_answer(answer)
 
-    def _lose_worker(self) -> None:
-        self.worker = self._channel = None
-        self._attached.clear()
-        alone = self._metrics.of_worker("running_alone")
+    def _on_close(self) -> None:
+        self.ready = None
+        ran_alone = self._metrics.of_worker("running_alone")
         for number in list(self._waiters):
-            if number == alone:  # the likely cause, which a retry would only repeat
-                failure = ModelError.status, "the worker died or hung while running this request alone"
-            else:
-                failure = UnavailableError.status, WORKER_LOST
-            self._settle(number, Failed(number, *failure))
+            error = _worker_lost()
+            if number == ran_alone:  # the likely cause, which a retry would only repeat
+                error = ModelError("the worker died or hung while running this request alone", code="worker_crashed")
+            self._answer(Failed.of(number, error))
+
+
+def _worker_lost() -> EvenstepError:
+    return UnavailableError("the worker was lost and is being replaced; retry shortly", code="worker_lost")

@@ -4,76 +4,93 @@ import asyncio
 import io
 from collections.abc import Callable
 
-from evenstep.errors import EvenstepError
-
 _DIRECT_FROM_BYTES = 2**16
-_SINK = memoryview(bytearray(2**16))
+_DISCARD_BUFFER = memoryview(bytearray(2**16))
 
 
-class Body:
-    __slots__ = ("_admit", "_due", "_ended", "_error", "_file", "_waiter", "declared", "space", "unwanted")
+class RequestBody:
+    """The bytes of one body. The connection adds them, and the handler takes them whole or in parts."""
+
+    __slots__ = ("_error", "_file", "_missing", "_on_size", "_waiter", "arriving", "declared", "space", "unread")
 
     def __init__(self, declared: int) -> None:
         self.declared = declared
-        """0 for a chunked body."""
+        """The Content-Length, or 0 for a chunked body."""
+        self.arriving = True
         self.space: memoryview | None = None
         """Where the next bytes from the socket go, if not to the parser."""
-        self.unwanted = 0
-        """Bytes held that nobody has asked for yet."""
+        self.unread = 0
+        """Bytes held that the handler has not asked for yet."""
         self._file: io.BytesIO | None = io.BytesIO()
-        self._admit: Callable[[int], None] | None = None
+        self._missing = 0
+        self._on_size: Callable[[int], None] | None = None
         self._waiter: asyncio.Future[None] | None = None
-        self._error: EvenstepError | None = None
-        self._due, self._ended = 0, False
+        self._error: Exception | None = None
 
-    @property
-    def is_coming(self) -> bool:
-        return not self._ended
+    # For the connection.
 
     def add(self, piece: bytes) -> None:
         if self._file is None:
             return
         self._file.write(piece)
-        if self._admit is None:
-            self.unwanted += len(piece)
+        if self._on_size is None:
+            self.unread += len(piece)
+            self._wake()
             return
         try:
-            self._admit(self._file.tell())
-        except EvenstepError as error:
-            self.drop()
+            self._on_size(self._file.tell())
+        except Exception as error:
+            self.discard()
             self.end(error)
 
-    def filled(self, size: int) -> bool:
-        """Note bytes that were read into `space`. True if they were the last."""
+    def advance(self, size: int) -> bool:
+        """Count bytes that were read into `space`. True if they were the last."""
         assert self.space is not None
-        self._due -= size
-        self.space = (self.space[size:] if self._file else _SINK[: self._due]) or None
+        self._missing -= size
+        self.space = (self.space[size:] if self._file else _DISCARD_BUFFER[: self._missing]) or None
         return self.space is None
 
-    def end(self, error: EvenstepError | None = None) -> None:
-        self._ended, self._error = True, self._error or error
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+    def end(self, error: Exception | None = None) -> None:
+        self.arriving = False
+        self._error = self._error or error
+        self._wake()
 
-    def expect(self, admit: Callable[[int], None]) -> asyncio.Future[None]:
-        """Ask for the rest. `admit` hears the size so far, and raises to refuse it."""
+    def discard(self) -> None:
+        """Hold nothing, and throw away what is still to come."""
+        self._file = None
+        self._on_size = None
+        self.unread = 0
+        if self.space:
+            self.space = _DISCARD_BUFFER[: self._missing]
+
+    # For the handler.
+
+    def wait_for_end(self, on_size: Callable[[int], None]) -> asyncio.Future[None]:
+        """`on_size` hears the size so far, and raises to refuse the rest."""
         assert self._file is not None
-        if self.declared - self.unwanted > _DIRECT_FROM_BYTES:
-            # A BytesIO is the one way to fill a `bytes` in place.
-            start, self._file = self._file.getvalue(), io.BytesIO(bytes(self.declared))
+        if self.declared - self.unread > _DIRECT_FROM_BYTES:
+            start = self._file.getvalue()
+            self._file = io.BytesIO(bytes(self.declared))  # the one way to fill a `bytes` in place
             self._file.write(start)
-            self.space, self._due = self._file.getbuffer()[len(start) :], self.declared - len(start)
-        self._admit, self.unwanted, self._waiter = admit, 0, asyncio.get_running_loop().create_future()
+            self.space = self._file.getbuffer()[len(start) :]
+            self._missing = self.declared - len(start)
+        self._on_size = on_size
+        self.unread = 0
+        return self.wait_for_more()
+
+    def wait_for_more(self) -> asyncio.Future[None]:
+        self._waiter = asyncio.get_running_loop().create_future()
         return self._waiter
 
     def take(self) -> bytes:
-        file, self._file = self._file, None
-        if self._error or file is None:
-            raise self._error or ValueError("the body was taken before")
-        return file.getvalue()
+        """What has arrived since the last call."""
+        if self._error:
+            raise self._error
+        file = self._file
+        self._file = io.BytesIO() if file and self.arriving else None
+        self.unread = 0
+        return file.getvalue() if file else b""
 
-    def drop(self) -> None:
-        """Hold nothing, and throw away what is still to come."""
-        self._file, self._admit, self.unwanted = None, None, 0
-        if self.space:
-            self.space = _SINK[: self._due]
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,131 +1,175 @@
-"""One HTTP request and its reply."""
+"""One HTTP request and its response."""
 
+import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import Callable, Sequence
+from email.utils import formatdate
+from functools import lru_cache
 from http import HTTPStatus
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import Protocol
 from urllib.parse import unquote
 
-import orjson
-
-from evenstep.errors import DeadlineError, EvenstepError, SlowUploadError
-from evenstep.formats.media import Chunk
-from evenstep.http.body import Body
-from evenstep.metrics.families import CLIENT_LEFT
-
-if TYPE_CHECKING:
-    from evenstep.http.connection import Connection
-
-PROBLEM_TYPE = "application/problem+json"
+from evenstep.http.body import RequestBody
+from evenstep.http.errors import HttpError
+from evenstep.http.timer import Timer
+from evenstep.http.writer import Chunk, Writer
 
 _STATUS_LINES = {status.value: b"HTTP/1.1 %d %b\r\n" % (status, status.phrase.encode()) for status in HTTPStatus}
-_RETRY = b"retry-after: 1\r\n"
-_HEADERS_BY_STATUS = {401: b"www-authenticate: Bearer\r\n", 429: _RETRY, 503: _RETRY}
+_STATUSES_WITHOUT_BODY = (204, 304)
 _is_request_id = re.compile(rb"[\x21-\x7e]{1,128}").fullmatch
-_ids = count(secrets.randbits(62))
+_request_ids = count(secrets.randbits(62))
 
 
-class ClientLeftError(EvenstepError):
-    status = CLIENT_LEFT
+class RequestConnection(Protocol):
+    """What a request needs of its connection."""
 
+    transport: asyncio.Transport
+    writer: Writer
+    timer: Timer
 
-def problem(path: str, status: int, detail: str) -> tuple[str, bytes]:
-    """An error's content type and body. The Open Inference Protocol has a form of its own."""
-    if path.startswith("/v2"):
-        return "application/json", orjson.dumps({"error": detail})
-    fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return PROBLEM_TYPE, orjson.dumps(fields)
+    @property
+    def draining(self) -> bool: ...
+
+    def update(self) -> None: ...
+
+    def finish(self, request: "HttpRequest") -> None: ...
+
+    def cancel(self, request: "HttpRequest", cause: Exception) -> None: ...
 
 
 class HttpRequest:
-    """A reply's `headers` are whole lines, as they go on the wire."""
+    """A parsed request, and the means to answer it. A response's `headers` are whole lines, as on the wire."""
 
-    keep_alive = started = answered = False
-    flaw: EvenstepError | None = None
-    """Why the request could not be parsed."""
-    interrupted: EvenstepError | None = None
-    """Why its task was cancelled."""
+    keep_alive = False
+    response_started = False
+    response_complete = False
+    parse_error: HttpError | None = None
+    cancel_cause: Exception | None = None
+    """Why the handler's task was cancelled."""
+    on_disconnect: Callable[[], None] | None = None
+    """If set, this is called in place of cancelling the handler's task."""
+    sends_body = True
+    """False for HEAD, and for a status that has no body."""
     _timeout_ms = 0
+    _chunked = False
+    _unsent_head = b""
 
     def __init__(
-        self, connection: "Connection", method: bytes, target: bytes, headers: dict[bytes, bytes], is_modern: bool
+        self,
+        connection: RequestConnection,
+        method: bytes,
+        target: bytes,
+        version: str,
+        header_lines: list[tuple[bytes, bytes]],
     ) -> None:
-        self._connection, self.method, self.headers, self._is_modern = connection, method, headers, is_modern
-        path, _, self.query = target.partition(b"?")
-        if not path.startswith(b"/"):  # a proxy may send the scheme and host too
-            path = b"/" + path.partition(b"//")[2].partition(b"/")[2]
-        self.path = unquote(path.decode("latin-1"))
-        self.body = Body(int(headers.get(b"content-length", 0)))
-        offered = headers.get(b"x-request-id")
-        self.id = offered if offered and _is_request_id(offered) else b"%016x" % next(_ids)
+        self.connection = connection
+        self.method = method
+        self.version = version
+        self.header_lines = header_lines
+        self.headers = dict(header_lines)
+        """By lower-case name. Of a repeated header, the last."""
+        self.raw_path, _, self.query = target.partition(b"?")
+        if not self.raw_path.startswith(b"/"):  # a proxy may send the scheme and host too
+            self.raw_path = b"/" + self.raw_path.partition(b"//")[2].partition(b"/")[2]
+        self.path = unquote(self.raw_path.decode("latin-1"))
+        self.body = RequestBody(int(self.headers.get(b"content-length", 0)))
+        offered = self.headers.get(b"x-request-id")
+        self.id = offered if offered and _is_request_id(offered) else b"%016x" % next(_request_ids)
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
-    def allow(self, timeout_ms: int) -> None:
-        """Cancel this request's task after so long, unless this is called again."""
+    def set_timeout(self, timeout_ms: int) -> None:
+        """Cancel the handler after so long, unless this is called again. Each part of a response restarts it."""
         self._timeout_ms = timeout_ms
-        self._connection.allow(timeout_ms / 1e3)
+        self.connection.timer.set(timeout_ms / 1e3)
 
-    def lateness(self) -> EvenstepError:
-        if self.body.is_coming:
+    def time_out(self) -> None:
+        if self.body.arriving:
             self.keep_alive = False
-            return SlowUploadError(f"the body did not arrive within {self._timeout_ms} ms")
-        return DeadlineError(f"the deadline of {self._timeout_ms} ms passed")
+            error = HttpError(408, "upload_timeout", f"the body did not arrive within {self._timeout_ms} ms")
+        else:
+            error = HttpError(504, "deadline_exceeded", f"the deadline of {self._timeout_ms} ms passed")
+        self.connection.cancel(self, error)
 
-    async def read(self, admit: Callable[[int], None]) -> bytes:
-        """`admit` hears the size so far, and raises to refuse the rest."""
-        admit(self.body.declared or self.body.unwanted)
-        if self.body.is_coming:
-            if self.headers.pop(b"expect", None) and self._is_modern:
-                self._connection.transport.write(_STATUS_LINES[100] + b"\r\n")
-            arrival = self.body.expect(admit)
-            self._connection.proceed()
-            await arrival
+    # The body.
+
+    async def read(self, on_size: Callable[[int], None]) -> bytes:
+        """The whole body. `on_size` hears its size, declared or so far, and raises to refuse the rest."""
+        on_size(self.body.declared or self.body.unread)
+        if self.body.arriving:
+            await self._ask_for_body(self.body.wait_for_end(on_size))
         return self.body.take()
 
-    def _head(self, status: int, headers: bytes) -> bytes:
-        self.started = True
-        # A client that was never told to continue may or may not send its body, so nothing can follow it.
-        if self._connection.site.draining or (self.body.is_coming and b"expect" in self.headers):
+    async def read_part(self) -> bytes:
+        """The next bytes of the body. It has ended once `body.arriving` is false."""
+        if self.body.arriving and not self.body.unread:
+            await self._ask_for_body(self.body.wait_for_more())
+        part = self.body.take()
+        self.connection.update()
+        return part
+
+    def _ask_for_body(self, arrival: asyncio.Future[None]) -> asyncio.Future[None]:
+        if self.headers.pop(b"expect", None) and self.version == "1.1" and not self.response_started:
+            self.connection.writer.write(_STATUS_LINES[100], b"\r\n")
+        self.connection.update()
+        return arrival
+
+    # The response.
+
+    def respond(self, status: int, headers: bytes, body: bytes) -> None:
+        head = self._head(status, headers, len(body))
+        self.connection.writer.write(head, body if self.sends_body else b"")
+        self.response_started = self.response_complete = True
+
+    def start_response(self, status: int, headers: bytes, length: int | None = None) -> None:
+        """The head is sent with the first part, so that a failure before then can still get a response of its own."""
+        self._unsent_head = self._head(status, headers, length)
+
+    async def write(self, part: Sequence[Chunk]) -> None:
+        """Once this returns, the memory that the part lies in may be reused."""
+        size = sum(map(len, part)) if self.sends_body else 0
+        pieces = [] if size == 0 else [b"%x\r\n" % size, *part, b"\r\n"] if self._chunked else part
+        self.set_timeout(self._timeout_ms)
+        await self.connection.writer.write_and_drain([self._take_head(), *pieces])
+
+    def end_response(self) -> None:
+        self.connection.writer.write(self._take_head(), b"0\r\n\r\n" if self._chunked and self.sends_body else b"")
+        self.response_complete = True
+
+    def _take_head(self) -> bytes:
+        head = self._unsent_head
+        self._unsent_head = b""
+        self.response_started = True
+        return head
+
+    def _head(self, status: int, headers: bytes, length: int | None) -> bytes:
+        # A client that was never told to continue may or may not send its body, so no request can follow it.
+        if self.connection.draining or (self.body.arriving and b"expect" in self.headers):
             self.keep_alive = False
-        date = self._connection.server.default_headers
-        return b"%b%b%bx-request-id: %b\r\n%b\r\n" % (
-            _STATUS_LINES[status],
+        framing = b""
+        if status in _STATUSES_WITHOUT_BODY:
+            self.sends_body = False
+        else:
+            self.sends_body = self.method != b"HEAD"
+            if length is not None:
+                framing = b"content-length: %d\r\n" % length
+            elif self.version == "1.1":  # an HTTP/1.0 body ends with its connection
+                framing = b"transfer-encoding: chunked\r\n"
+                self._chunked = True
+        return b"%b%b%bdate: %b\r\nx-request-id: %b\r\n%b\r\n" % (
+            _STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status,
             headers,
-            b"%b: %b\r\n" % date[0] if date else b"",
+            framing,
+            _http_date(int(time.time())),
             self.id,
             b"" if self.keep_alive else b"connection: close\r\n",
         )
 
-    def _write(self, *pieces: Chunk) -> None:
-        if not self._connection.transport.is_closing():
-            self._connection.transport.writelines(pieces)
 
-    def reply(self, status: int, headers: bytes, body: bytes) -> None:
-        head = self._head(status, b"%bcontent-length: %d\r\n" % (headers, len(body)))
-        self._write(head, b"" if self.method == b"HEAD" else body)
-        self.answered = True
-
-    async def stream(self, headers: bytes, parts: AsyncIterator[list[Chunk]]) -> None:
-        """A 200 of unknown length, begun with its first part. From then on the deadline bounds only a stall.
-
-        Once this returns, the memory that the parts lay in may be reused.
-        """
-        async for part in parts:
-            pieces = [b"%x\r\n" % size, *part, b"\r\n"] if self._is_modern and (size := sum(map(len, part))) else part
-            if not self.started:
-                pieces = [self._head(200, headers + b"transfer-encoding: chunked\r\n" * self._is_modern), *pieces]
-            self._connection.write_large(pieces)
-            self.allow(self._timeout_ms)
-            await self._connection.drained()
-        self._write(b"0\r\n\r\n" * self._is_modern)
-        self.answered = True
-
-    def refuse(self, error: EvenstepError) -> None:
-        if not self.started and error.status != CLIENT_LEFT:
-            kind, body = problem(self.path, error.status, str(error))
-            headers = b"content-type: %b\r\n%b" % (kind.encode(), _HEADERS_BY_STATUS.get(error.status, b""))
-            self.reply(error.status, headers, body)
+@lru_cache(maxsize=1)
+def _http_date(second: int) -> bytes:
+    return formatdate(second, usegmt=True).encode()

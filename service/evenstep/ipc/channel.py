@@ -19,7 +19,10 @@ _ANCILLARY_BYTES = socket.CMSG_SPACE(64)
 
 
 class Channel:
-    """Callbacks run on the event loop, or a poller. `send` never blocks, and with a poller any thread may call it."""
+    """One end of a socket between two of our processes.
+
+    Callbacks run on the event loop, or a poller. `send` never blocks, and with a poller any thread may call it.
+    """
 
     def __init__(
         self,
@@ -28,14 +31,18 @@ class Channel:
         on_close: Callable[[], None],
         poller: Poller | None = None,
     ) -> None:
-        self._socket, self._loop = socket.socket(fileno=descriptor), poller or asyncio.get_running_loop()
+        self._loop = poller or asyncio.get_running_loop()
+        self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(False)
         self._socket.set_inheritable(False)  # a model's subprocess must not keep a dead worker's sockets open
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
-        self._on_messages, self._on_close = on_messages, on_close
-        self._reader, self._inbox = FrameReader(), memoryview(bytearray(_READ_BYTES))
+        self._on_messages = on_messages
+        self._on_close = on_close
+        self._reader = FrameReader()
+        self._read_buffer = memoryview(bytearray(_READ_BYTES))
         self._unsent: deque[tuple[memoryview, list[int]]] = deque()
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
         self.descriptors: deque[int] = deque()
         """Those received, in the order of the messages that carried them."""
         self._loop.add_reader(descriptor, self._read)
@@ -76,16 +83,17 @@ class Channel:
 
     def _read(self) -> None:
         try:
-            size, ancillary, _, _ = self._socket.recvmsg_into([self._inbox], _ANCILLARY_BYTES)
+            size, ancillary, _, _ = self._socket.recvmsg_into([self._read_buffer], _ANCILLARY_BYTES)
         except BlockingIOError:
             return
         except OSError:
-            size, ancillary = 0, []
+            self.close()
+            return
         for _, _, data in ancillary:
             self.descriptors.extend(array.array("i", data))
         if size == 0:
             self.close()
-        elif messages := self._reader.feed(self._inbox[:size]):
+        elif messages := self._reader.feed(self._read_buffer[:size]):
             self._on_messages(messages)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What the supervisor hands a child process, and how the child takes it up."""
+"""What the supervisor gives a child process, and how the child starts with it."""
 
 import ctypes
 import gc
@@ -8,8 +8,9 @@ import signal
 import sys
 from dataclasses import dataclass
 
+from evenstep.core.arrays import Array
 from evenstep.core.logs import configure_logging
-from evenstep.metrics.shared import SharedMetrics
+from evenstep.ipc.shared_memory import SharedMemory
 from evenstep.plan.config import Config
 from evenstep.plan.settings import Settings
 
@@ -20,26 +21,27 @@ _SWITCH_INTERVAL_S = 0.0005  # by default a busy thread keeps the GIL for 5 ms
 
 @dataclass(frozen=True, slots=True)
 class ChildSpec:
-    """The config travels whole, so that editing its file cannot make a replacement differ from its peers."""
+    """All that a worker or front end is started with. It is pickled to the child's standard input."""
 
     settings: Settings
     config: Config
-    row: int
+    """Already parsed, so that editing its file cannot make a replacement differ from the other processes."""
+    metrics_row: int
     control_descriptor: int
     metrics_descriptor: int
     listener_descriptor: int | None
 
-    def metrics(self) -> SharedMetrics:
-        return SharedMetrics(list(self.config.pipelines), self.settings.front_ends, self.row, self.metrics_descriptor)
+    def map_metrics(self) -> Array:
+        return SharedMemory(self.metrics_descriptor, populate=False).bytes
 
 
 def start_child(name: str) -> ChildSpec:
-    if sys.platform == "linux":  # die with the supervisor, even while stuck in a model
+    if sys.platform == "linux":  # end with the supervisor, even while stuck in a model
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    launch: ChildSpec = pickle.load(sys.stdin.buffer)
-    os.set_inheritable(launch.control_descriptor, False)
-    configure_logging(name, launch.settings.log_level)
-    return launch
+    spec: ChildSpec = pickle.load(sys.stdin.buffer)
+    os.set_inheritable(spec.control_descriptor, False)
+    configure_logging(name, spec.settings.log_level)
+    return spec
 
 
 def tune_interpreter() -> None:

@@ -1,30 +1,35 @@
 """What the processes say to each other. A request has one number, and each call under it gets exactly one answer."""
 
+from typing import Any, Self
+
 import msgspec
 import numpy as np
 
-from evenstep.core.batch import BatchShape, Widths
 from evenstep.core.readings import SeriesSummary
+from evenstep.errors import EvenstepError, error_from
+from evenstep.plan.packing import Packing
 
 
 class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
     pass
 
 
-class Link(_Message):
+class Connect(_Message):
     """Supervisor to child, with a descriptor: one end of a socket between a front end and the worker."""
 
 
 class Ready(_Message):
-    """Worker to supervisor once it is warm, and to each front end as it is linked. Front end to supervisor."""
+    """A child has started. It tells the supervisor, and the worker also tells each front end as it is connected."""
 
     pid: int
     device: str = ""
     decodes_parquet_for: tuple[str, ...] = ()
-    """The pipelines whose Parquet bodies it can decode on the GPU."""
+    """The pipelines whose Parquet bodies the worker can decode with cuDF."""
 
 
 class StartFailed(_Message):
+    """Worker to supervisor, before it exits."""
+
     cause: str
 
 
@@ -33,33 +38,37 @@ class Drain(_Message):
 
 
 class Attach(_Message):
-    """With a descriptor: shared memory in which large requests will arrive and their results leave."""
+    """Front end to worker, with a descriptor: shared memory in which large requests will arrive and leave."""
 
     segment: int
-    size: int
 
 
 class Detach(_Message):
+    """Front end to worker: this segment will not be used again."""
+
     segment: int
 
 
 class Submit(_Message):
+    """Front end to worker: run this packed job. The answer is `Done` or `Failed`."""
+
     number: int
     request_id: bytes
-    key: bytes
-    slices: list[tuple[BatchShape, int]]
-    """Each slice's extent and its cost in cells."""
+    packing: Packing
     low: bool
     sent_s: float
-    payload: bytearray
-    """The packed batches, unless they lie in a segment."""
+    payload: bytearray = bytearray()
+    """The input buffer, unless it lies in a segment."""
     segment: int = 0
+    """If not 0, this segment holds the input buffer and then the output buffer."""
     requests: int = 1
-    """More than one for a convoy, which the worker handles as one."""
+    """More than one for a group, which the worker handles as one request."""
+    is_retry: bool = False
+    """Whether it has run before in a group that failed, so that its queue wait is already counted."""
 
 
-class Decode(_Message):
-    """Decode the Parquet file in a segment on the GPU, and hold the readings for the `Submit` of this number."""
+class DecodeParquet(_Message):
+    """Front end to worker: decode the file in a segment with cuDF, for the `Submit` of this number that follows."""
 
     number: int
     pipeline: str
@@ -74,22 +83,21 @@ class Decode(_Message):
     low: bool = False
 
 
-class Decoded(_Message):
+class ParquetDecoded(_Message):
+    """Worker to front end: the summary of the decoded readings."""
+
     number: int
     ids: list[str]
-    """Empty if the body is left to the host."""
+    """Empty if the front end should decode the body itself."""
     numbers: bytes
     """Int64 rows of counts, first and last times, and perhaps median gaps and whether they are regular."""
 
     @classmethod
-    def of(cls, number: int, summary: SeriesSummary | None) -> "Decoded":
+    def of(cls, number: int, summary: SeriesSummary | None) -> Self:
         if summary is None:
             return cls(number, [], b"")
-        return cls(
-            number,
-            summary.ids,
-            np.stack([summary.counts, summary.first, summary.last, *(summary.gaps or ())]).tobytes(),
-        )
+        rows = np.stack([summary.counts, summary.first, summary.last, *(summary.gaps or ())])
+        return cls(number, summary.ids, rows.tobytes())
 
     def summary(self, columns: tuple[str, ...]) -> SeriesSummary | None:
         if not self.ids:
@@ -99,13 +107,17 @@ class Decoded(_Message):
 
 
 class Cancel(_Message):
+    """Front end to worker: nobody waits for this request any more. There is no answer."""
+
     number: int
 
 
 class Done(_Message):
+    """Worker to front end: every slice of a `Submit` has run."""
+
     number: int
     payload: bytearray
-    """The packed frames, unless they lie in the segment."""
+    """The output buffer, unless it lies in the segment."""
     queue_s: float
     compute_s: float
     batch_size: int
@@ -113,23 +125,19 @@ class Done(_Message):
 
 
 class Failed(_Message):
+    """Worker to front end: a request was refused, or its model failed."""
+
     number: int
     status: int
-    detail: str
+    fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, number: int, error: EvenstepError) -> Self:
+        return cls(number, error.status, error.fields())
+
+    def error(self) -> EvenstepError:
+        return error_from(self.status, self.fields)
 
 
-Message = Link | Ready | StartFailed | Drain | Attach | Detach | Submit | Decode | Decoded | Cancel | Done | Failed
-
-
-def regions(sizes: list[int]) -> list[slice]:
-    """Where buffers of these sizes lie when packed end to end, each starting on a whole word."""
-    places, at = [], 0
-    for size in sizes:
-        places.append(slice(at, at + size))
-        at += -(-size // 8) * 8
-    return places
-
-
-def lay_out_slices(shapes: list[BatchShape], widths: Widths) -> tuple[list[slice], list[slice]]:
-    """The regions of a request's batches, and of its frames. In a segment the frames follow the batches."""
-    return regions([widths.batch_bytes(e) for e in shapes]), regions([widths.output_bytes(e) for e in shapes])
+Answer = Done | ParquetDecoded | Failed
+Message = Connect | Ready | StartFailed | Drain | Attach | Detach | Submit | DecodeParquet | Cancel | Answer

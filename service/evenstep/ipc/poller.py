@@ -9,10 +9,11 @@ Callback = Callable[[], object]
 
 
 class Poller:
-    """Unlike an event loop, it can be polled by whichever thread is free, and times out to the microsecond."""
+    """A selector with callbacks. Unlike an event loop, any thread may poll it, and it times out to the microsecond."""
 
     def __init__(self) -> None:
-        self._selector, self._lock = selectors.DefaultSelector(), threading.Lock()
+        self._selector = selectors.DefaultSelector()
+        self._lock = threading.Lock()
         self._callbacks: dict[int, dict[int, Callback]] = {}
 
     def add_reader(self, descriptor: int, callback: Callback) -> None:

@@ -1,6 +1,6 @@
 """Memory that processes share by passing a descriptor.
 
-It has no name, so it ends with its last user however they end, and is not bound by a container's `/dev/shm`.
+It has no name, so it is freed with its last user however they end, and a container's `/dev/shm` does not bound it.
 """
 
 import mmap
@@ -12,18 +12,26 @@ import numpy as np
 
 
 class SharedMemory:
-    def __init__(self, size: int, descriptor: int | None = None) -> None:
-        """Make new memory, or map and take ownership of another process's descriptor."""
-        self.descriptor = _anonymous_file() if descriptor is None else descriptor
-        weakref.finalize(self, os.close, self.descriptor)
-        if descriptor is None:
-            os.ftruncate(self.descriptor, size)
-        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # one call in place of a fault for each page
-        self.bytes = np.frombuffer(mmap.mmap(self.descriptor, size, flags), np.uint8)
+    """A mapping of an anonymous file, as the byte array `bytes`."""
+
+    def __init__(self, descriptor: int, *, populate: bool = True) -> None:
+        """Takes ownership of the descriptor. `populate` maps every page in one call, in place of a fault for each."""
+        self.descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if populate else 0)
+        self.bytes = np.frombuffer(mmap.mmap(descriptor, 0, flags), np.uint8)
 
 
-def _anonymous_file() -> int:
+def anonymous_file(size: int) -> int:
+    """The descriptor of a new file of zeros."""
     if hasattr(os, "memfd_create"):
-        return os.memfd_create("evenstep")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+        descriptor = os.memfd_create("evenstep")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    try:
+        os.ftruncate(descriptor, size)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

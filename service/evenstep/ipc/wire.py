@@ -7,7 +7,8 @@ import msgspec
 from evenstep.ipc.messages import Message
 
 _LENGTH = struct.Struct("<I")
-_ENCODER, _DECODER = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder(list[Message])
+_ENCODER = msgspec.msgpack.Encoder()
+_DECODER = msgspec.msgpack.Decoder(list[Message])
 
 
 def encode_frame(messages: list[Message]) -> bytearray:
@@ -18,6 +19,8 @@ def encode_frame(messages: list[Message]) -> bytearray:
 
 
 class FrameReader:
+    """Turns a byte stream, cut anywhere, back into messages."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
 
@@ -25,7 +28,8 @@ class FrameReader:
         """The messages of every frame that these bytes complete."""
         if self._buffer:  # else whole frames are decoded where they lie
             self._buffer += data
-        messages, at = [], 0
+        messages = []
+        at = 0
         with memoryview(self._buffer or data) as view:
             while len(view) - at >= _LENGTH.size:
                 end = at + _LENGTH.size + _LENGTH.unpack_from(view, at)[0]

@@ -8,7 +8,7 @@ from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch
 
 if TYPE_CHECKING:
-    from evenstep.kernels.cuda.memory import GpuMemory
+    from evenstep.kernels.gpu_memory import GpuMemory
 
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 

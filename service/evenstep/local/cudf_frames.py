@@ -4,18 +4,18 @@ from typing import Any
 
 import cudf
 import cupy
-import numpy as np
 import pyarrow as pa
 
 from evenstep.core.batch import OutputBuffer
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.readings import Faults
-from evenstep.formats.cudf_tables import plain_roles
+from evenstep.formats.cudf_tables import plain_roles, stated_zone
 from evenstep.local.engine import LocalEngine
-from evenstep.plan.job import Job, plan_summary
+from evenstep.plan.cudf_summary import CudfSummary
+from evenstep.plan.job import Job, plan_every_series
 from evenstep.plan.query import Query
-from evenstep.runtime.batch_slice import BatchSlice
-from evenstep.runtime.cudf_readings import ResidentReadings, gather_on_gpu
+from evenstep.runtime.cudf_readings import gather_on_gpu
+from evenstep.runtime.packed_job import PackedJob
 
 
 def transform_on_gpu(frame: Any, local: LocalEngine, query: Query, faults: Faults) -> Any:
@@ -36,45 +36,37 @@ def transform_on_gpu(frame: Any, local: LocalEngine, query: Query, faults: Fault
         return None
 
     columns = {name: frame[name].to_pylibcudf()[0] for name in (*roles.ids, *roles.time, *roles.values)}
-    ids, values = columns[roles.ids[0]] if roles.ids else None, {name: columns[name] for name in roles.values}
+    ids = columns[roles.ids[0]] if roles.ids else None
+    values = {name: columns[name] for name in roles.values}
     cupy.cuda.Device().synchronize()  # the frame was made on another stream
-    with local.turn, gpu.current():
+    with local.lock, gpu.current():
         readings = gather_on_gpu(ids, columns[roles.time[0]], values, with_gaps=query.grid.step is None)
-        job = plan_summary(readings.summary, query, NO_LIMITS, faults) if readings else None
-        if readings is None or job is None:
+        if readings is None:
             return None
-        out = _run(local, job, readings)
-    return _to_frame(job, out)
+        job = plan_every_series(CudfSummary(readings.summary, stated_zone(schema, roles)), query, NO_LIMITS, faults)
+        if job is None:
+            return None
+        # Marked as pinned, so that the output is copied straight to its buffer on the GPU.
+        packed = PackedJob(job, pinned=True, slicer=readings.slices, empty_output=cupy.empty)
+        (output,) = local.run_packed(packed, "cuda")
+    return _to_frame(job, output)
 
 
-def _run(local: LocalEngine, job: Job, readings: ResidentReadings) -> OutputBuffer:
-    assert local.engine.gpu is not None
-    whole, recipe = slice(0, len(job.series)), job.layout.recipe
-    source = np.empty(recipe.widths.batch_bytes(packed := job.shape(whole)._replace(readings=0)), np.uint8)
-    target = cupy.empty(recipe.widths.output_bytes(packed), np.uint8)
-    # As if pinned, so that both buffers are used where they are.
-    work = BatchSlice(packed, recipe.widths, source, target, pinned=True, resident=readings.of(whole))
-    job.pack(whole, work.batch)
-    local.engine.start(recipe, [work], "cuda").finish()
-    job.report_nulls(whole, work.out.series_stats.get())
-    return work.out
-
-
-def _to_frame(job: Job, out: OutputBuffer) -> Any:
-    whole, rows = slice(0, len(job.series)), job.series["rows"]
+def _to_frame(job: Job, output: OutputBuffer) -> Any:
+    every_series = slice(0, len(job.series))
+    job.fault_incomplete_windows(every_series, output.series_stats.get())
+    rows = job.series["rows"]
     series = cupy.asarray(rows.cumsum()).searchsorted(cupy.arange(int(rows.sum())), "right")
-    times = job.grid.labels(whole, job.first_rows(whole), rows).view("M8[ns]")
+    times = job.grid.labels(every_series, job.first_rows(every_series), rows).view("M8[ns]")
     columns = {
         "id": cudf.Series(job.summary.ids).take(series).reset_index(drop=True),
         "timestamp": cudf.Series(times).dt.tz_localize("UTC"),
     }
-    for name, (dtype, row) in job.layout.outputs.items():
-        columns[name] = cudf.Series(
-            (out.flags if dtype is np.bool_ else out.numbers)[row].astype(dtype), nan_as_null=True
-        )
+    for name, column in job.layout.columns(output).items():
+        columns[name] = cudf.Series(column.copy(), nan_as_null=True)  # a view would keep every column's memory
     frame = cudf.DataFrame(columns)
     if job.query.options.only:
-        frame = frame[cudf.Series(out.flags[job.layout.recipe.value_count :].any(axis=0))]
+        frame = frame[cudf.Series(job.layout.flagged_rows(output))]
     if job.faults.errors:
         frame = frame[~frame["id"].isin(list(job.faults.errors))]
     return frame.reset_index(drop=True)

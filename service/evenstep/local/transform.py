@@ -38,7 +38,7 @@ def transform(
     """
     on_gpu = library_of(frame).is_cudf()
     local = local_engine(config, device or ("cuda" if on_gpu else "cpu"))
-    chosen = local.engine.config.pipeline(pipeline)
+    chosen = local.config.pipeline(pipeline)
     query = make_query(chosen if model else chosen.without_model(), {k: v for k, v in options.items() if v is not None})
     faults = Faults(query.options.on_error == "skip")
     result = None

@@ -1,83 +1,89 @@
-"""One table of numbers in shared memory, with a row for each process.
+"""All metrics in one block of shared memory: a table for the service, and a slot with a table for each pipeline.
 
-A process writes only its own row, so no lock is needed; a reading is the sum over rows. A replacement takes over
-its predecessor's row, so counters carry on across restarts, and nothing is left on disk.
+Only the supervisor assigns slots, and it may do so while the other processes write. A pipeline keeps its slot, and
+so its counts, when a new version replaces it. A removed pipeline's slot is the last to be used again, so that a
+request which outlives its pipeline is not counted under another's name.
 """
 
-import math
-from bisect import bisect_left
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
-from evenstep.ipc.shared_memory import SharedMemory
-from evenstep.metrics.families import Family, families
+from evenstep.core.arrays import Array
+from evenstep.errors import SetupError
+from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
+from evenstep.metrics.table import FIRST_FRONT_END_ROW, MetricsTable, TableColumns
 
-SUPERVISOR_ROW, WORKER_ROW, FIRST_FRONT_END_ROW = range(3)
+UNKNOWN_PIPELINE = "_unknown"
+"""The label of requests for a name that is no pipeline. No pipeline can have this name."""
+
+_SERVICE_COLUMNS = TableColumns(SERVICE_FAMILIES)
+_PIPELINE_COLUMNS = TableColumns(PIPELINE_FAMILIES)
+_SLOT = np.dtype([("name", "S64"), ("in_use", np.int64), ("freed_in", np.int64)])
+_SPARE_SLOTS = 1024  # a slot that is never used takes no memory
 
 
-def _width(family: Family) -> int:
-    """A histogram has a cell for each bucket, one for the rest and one for the sum."""
-    return len(family.buckets) + 2 if family.buckets else 1
+class SharedMetrics(MetricsTable):
+    """The service's table, and through `pipeline` each pipeline's."""
 
+    @staticmethod
+    def size(front_ends: int, pipelines: int) -> int:
+        """The bytes for a service that starts with this many pipelines."""
+        fixed_bytes, slot_bytes = _sizes(FIRST_FRONT_END_ROW + front_ends)
+        return fixed_bytes + (1 + pipelines + _SPARE_SLOTS) * slot_bytes
 
-class SharedMetrics(Collector):
-    def __init__(self, pipelines: list[str], front_ends: int, row: int, descriptor: int | None = None) -> None:
-        self._families = families(pipelines)
-        self._places: dict[tuple[str, ...], tuple[int, tuple[float, ...]]] = {}
-        width = 0
-        for family in self._families:
-            for labels in family.series:
-                self._places[family.name, *labels] = width, family.buckets
-                width += _width(family)
+    def __init__(self, memory: Array, front_ends: int, row: int) -> None:
+        """`memory` is a byte array of `size`, zero at first."""
         rows = FIRST_FRONT_END_ROW + front_ends
-        self.memory = SharedMemory(8 * rows * width, descriptor)
-        self._table = self.memory.bytes.view(np.float64).reshape(rows, width)
-        self._rows: list[Any] = [cells.data for cells in self._table]  # memoryviews index faster than NumPy
-        self._own = self._rows[row]
+        fixed_bytes, slot_bytes = _sizes(rows)
+        count = (memory.size - fixed_bytes) // slot_bytes
+        super().__init__(_SERVICE_COLUMNS, np.ndarray((rows, _SERVICE_COLUMNS.width), np.float64, memory, 8), row)
+        self._row = row
+        self._generation: Any = np.ndarray(1, np.int64, memory).data
+        """How often the slots have changed."""
+        self._slots: Array = np.ndarray(count, _SLOT, memory, fixed_bytes)
+        tables_at = fixed_bytes + self._slots.nbytes
+        self._slot_numbers: Array = np.ndarray((count, rows, _PIPELINE_COLUMNS.width), np.float64, memory, tables_at)
+        self._unknown = self._table_of(0)
+        self._tables: dict[str, MetricsTable] = {}
+        self._seen_generation = 0
 
-    def add(self, key: tuple[str, ...], amount: float = 1) -> None:
-        self._own[self._places[key][0]] += amount
+    def pipeline(self, name: str) -> MetricsTable:
+        """For a name that has no slot, the table of `UNKNOWN_PIPELINE`."""
+        if self._seen_generation != self._generation[0]:
+            self._seen_generation = self._generation[0]
+            self._tables = self.pipelines()
+        return self._tables.get(name, self._unknown)
 
-    def set(self, name: str, value: float, row: int | None = None) -> None:
-        """`row` is for the supervisor, to clear what a dead process left."""
-        (self._own if row is None else self._rows[row])[self._places[name,][0]] = value
+    def pipelines(self) -> dict[str, MetricsTable]:
+        return {name: self._table_of(slot) for name, slot in self._slots_by_name().items()}
 
-    def observe(self, key: tuple[str, ...], value: float, times: int = 1) -> None:
-        at, buckets = self._places[key]
-        self._own[at + bisect_left(buckets, value)] += times
-        self._own[at + len(buckets) + 1] += value * times
+    def set_pipelines(self, names: Collection[str]) -> None:
+        """Give each of these a slot, and free those of all others. For the supervisor."""
+        slots = self._slots_by_name()
+        added = [name for name in names if name not in slots]
+        free = 1 + np.flatnonzero(self._slots["in_use"][1:] == 0)
+        if len(added) > len(free):
+            raise SetupError(f"{len(added):,} new pipelines are over the limit of {len(free):,}; restart the service")
+        generation = self._generation[0] + 1
+        for name, slot in zip(added, free[self._slots["freed_in"][free].argsort(kind="stable")], strict=False):
+            self._slot_numbers[slot] = 0
+            self._slots["name"][slot] = name.encode()
+            self._slots["in_use"][slot] = 1  # last, so that no reader sees a part of the name
+        for name, slot in slots.items():
+            if name not in names:
+                self._slots["in_use"][slot] = 0
+                self._slots["freed_in"][slot] = generation
+        self._generation[0] = generation
 
-    def total(self, name: str) -> float:
-        return float(self._table[:, self._places[name,][0]].sum())
+    def _slots_by_name(self) -> dict[str, int]:
+        return {self._slots["name"][slot].decode(): slot for slot in np.flatnonzero(self._slots["in_use"]).tolist()}
 
-    def of_worker(self, name: str) -> float:
-        return float(self._rows[WORKER_ROW][self._places[name,][0]])
+    def _table_of(self, slot: int) -> MetricsTable:
+        return MetricsTable(_PIPELINE_COLUMNS, self._slot_numbers[slot], self._row)
 
-    def exposition(self) -> bytes:
-        return generate_latest(self)
 
-    def collect(self) -> Iterator[Metric]:
-        totals, has_gpu = self._table.sum(axis=0).tolist(), bool(self.of_worker("has_gpu"))
-        for family in self._families:
-            if family.kind == "status" or (family.needs_gpu and not has_gpu):
-                continue
-            kinds = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
-            metric = kinds[family.kind](f"evenstep_{family.name}", family.help, labels=family.labels)
-            for labels in family.series:
-                if "device" in family.labels and labels[family.labels.index("device")] == "cuda" and not has_gpu:
-                    continue
-                at = self._places[family.name, *labels][0]
-                *counts, value = totals[at : at + _width(family)]
-                if counts:
-                    bounds = map(floatToGoString, (*family.buckets, math.inf))
-                    metric.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), value)
-                elif not math.isnan(value):  # the device cannot tell
-                    metric.add_metric(labels, value)
-            yield metric
+def _sizes(rows: int) -> tuple[int, int]:
+    """The bytes of the generation and the service's table, and those of each slot with its table."""
+    return 8 + 8 * rows * _SERVICE_COLUMNS.width, _SLOT.itemsize + 8 * rows * _PIPELINE_COLUMNS.width

@@ -1,5 +1,5 @@
-"""From options and readings to a result: what the service and `transform` share.
+"""From a config, a request's options and its readings to a packed job. Nothing here runs a kernel.
 
-A `Pipeline` (config) and a request's options make a `Query`. With column names, a query has a `Layout`, whose
-`Recipe` says which kernels run. With readings, it becomes a `Job`, which an `Engine` runs as pieces of `BatchSlice`.
+A `Pipeline` and a request's options make a `Query`. With column names, a query has a `Layout`, whose `Recipe` says
+which kernels run. With readings it becomes a `Job`, and a `Packing` says how that lies in memory.
 """

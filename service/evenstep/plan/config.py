@@ -1,5 +1,6 @@
 """Pipelines: the built-in ones, and those of a TOML file. Every error names its key."""
 
+import hashlib
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -14,11 +15,11 @@ from evenstep.core.options import MODEL_OPTIONS, Options, explain
 from evenstep.errors import SetupError, UnknownPipelineError, quote, suggestion
 from evenstep.models.model import ModelSpec
 from evenstep.models.specs import KINDS
+from evenstep.plan.digests import file_digest
 from evenstep.plan.expressions import Expression, parse_expression
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-UNKNOWN_PIPELINE = "_unknown"
-"""The metric label of requests for no pipeline. No pipeline can have this name."""
+_SECTIONS = ("server", "pipelines")
 
 _BUILT_IN: dict[str, dict[str, Any]] = {
     "preprocess": {"description": "A regular grid with its gaps filled and marked."},
@@ -30,12 +31,18 @@ _BUILT_IN: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
+    """A named set of fixed options, derived columns and perhaps a model."""
+
     name: str
     description: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     """What the pipeline fixes, as written."""
     derive: dict[str, Expression] = field(default_factory=dict)
     model: ModelSpec | None = None
+    version: str = ""
+    """A digest of its table and its model's files."""
+    model_files: dict[Path, str] = field(default_factory=dict)
+    """Each file's digest when the config was read."""
 
     def option_names(self) -> list[str]:
         """The options that apply to this pipeline."""
@@ -51,8 +58,17 @@ class Pipeline:
 
 @dataclass(frozen=True, eq=False)
 class Config:
+    """The pipelines by name, and the `[server]` table as written."""
+
     pipelines: dict[str, Pipeline]
     server: dict[str, Any]
+    files: dict[Path, str] = field(default_factory=dict)
+    """The config file's digest when it was read, if there is one."""
+
+    def is_outdated(self) -> bool:
+        """Whether the config file or a model's file has changed since it was read."""
+        digests = (self.files, *(pipeline.model_files for pipeline in self.pipelines.values()))
+        return any(file_digest(path) != digest for files in digests for path, digest in files.items())
 
     def pipeline(self, name: str) -> Pipeline:
         if name not in self.pipelines:
@@ -60,18 +76,23 @@ class Config:
         return self.pipelines[name]
 
     def forecasting_by(self, chronos_model: str) -> "Config":
+        """This config, with its `forecast` pipeline served by a Chronos model of this hub name or folder."""
         model, _ = _model("--model", {"kind": "chronos", "name": chronos_model}, Path.cwd())
-        return replace(self, pipelines=self.pipelines | {"forecast": replace(self.pipelines["forecast"], model=model)})
+        forecast = self.pipelines["forecast"]
+        forecast = _with_version(replace(forecast, model=model), (forecast.version, chronos_model))
+        return replace(self, pipelines=self.pipelines | {"forecast": forecast})
 
 
 def load_config(path: Path | None = None) -> Config:
+    files = {path.absolute(): file_digest(path.absolute())} if path and path.is_file() else {}
     document = _read(path) if path else {}
-    for key in document.keys() - {"server", "pipelines"}:
-        raise SetupError(f"{key}: unknown name; {suggestion(key, ('server', 'pipelines'))}")
+    for key in document:
+        if key not in _SECTIONS:
+            raise SetupError(f"{key}: unknown name; {suggestion(key, _SECTIONS)}")
     tables = _BUILT_IN | _table("pipelines", document.get("pipelines", {}))
     folder = path.absolute().parent if path else Path.cwd()
     pipelines = {name: _pipeline(name, table, folder) for name, table in tables.items()}
-    return Config(pipelines, _table("server", document.get("server", {})))
+    return Config(pipelines, _table("server", document.get("server", {})), files)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -90,12 +111,12 @@ def _table(key: str, value: object) -> dict[str, Any]:
 
 
 @contextmanager
-def _under(key: str, known_keys: list[str]) -> Iterator[None]:
+def _errors_named(key: str, known_keys: list[str]) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
         inner, cause = explain(error, known_keys)
-        raise SetupError(f"{key}{'.' * bool(inner)}{inner}: {cause}") from None
+        raise SetupError(f"{key}.{inner}: {cause}" if inner else f"{key}: {cause}") from None
     except ValueError as error:
         raise SetupError(f"{key}: {error}") from None
 
@@ -108,18 +129,24 @@ def _pipeline(name: str, value: object, folder: Path) -> Pipeline:
     description = str(options.pop("description", ""))
     derive = {}
     for column, text in _table(f"{key}.derive", options.pop("derive", {})).items():
-        with _under(f"{key}.derive.{column}", []):
+        with _errors_named(f"{key}.derive.{column}", []):
             derive[column] = parse_expression(str(text))
     model, model_options = _model(f"{key}.model", options.pop("model"), folder) if "model" in options else (None, {})
 
-    with _under(key, [*Options.model_fields, "description", "derive", "model"]):
+    with _errors_named(key, [*Options.model_fields, "description", "derive", "model"]):
         Options.model_validate(options)
     pipeline = Pipeline(name, description, options | model_options, derive, model)
     for option in options:
         if option in model_options or option not in pipeline.option_names():
             cause = "is set in the model's table too" if option in model_options else "does not apply to this pipeline"
             raise SetupError(f"{key}.{option}: {cause}")
-    return pipeline
+    return _with_version(pipeline, value)
+
+
+def _with_version(pipeline: Pipeline, settings: object) -> Pipeline:
+    files = {path: file_digest(path) for path in pipeline.model.files()} if pipeline.model else {}
+    version = hashlib.sha256(repr((settings, list(files.values()))).encode()).hexdigest()[:16]
+    return replace(pipeline, version=version, model_files=files)
 
 
 def _model(key: str, value: object, folder: Path) -> tuple[ModelSpec, dict[str, Any]]:
@@ -131,7 +158,7 @@ def _model(key: str, value: object, folder: Path) -> tuple[ModelSpec, dict[str, 
         raise SetupError(f"{key}.kind: {cause}; {suggestion(str(kind), KINDS)}")
     spec = KINDS[kind]
     options = {name: table.pop(name) for name in spec.defaults if name in table}
-    with _under(key, [*spec.model_fields, *spec.defaults]):
+    with _errors_named(key, [*spec.model_fields, *spec.defaults]):
         Options.model_validate(options)
         model = spec.model_validate(table, context={"folder": folder})
     return model, options | model.fixed_options()

@@ -2,12 +2,10 @@
 
 import ast
 from collections.abc import Iterator
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from evenstep.core.arrays import Array
 from evenstep.errors import quote, suggestion
 
 _OPERATORS = {
@@ -27,7 +25,7 @@ _LONGEST = 2000
 
 
 class Term(NamedTuple):
-    """Push a column or a number, or apply the NumPy function of this name."""
+    """One step of an expression: push a column or a number, or apply the NumPy function of this name."""
 
     operation: str
     operand: float | str = 0.0
@@ -67,28 +65,9 @@ def _terms(node: ast.expr) -> Iterator[Term]:
             if name not in _FUNCTIONS:
                 raise ValueError(f"{quote(name)} is not a function; {suggestion(name, _FUNCTIONS)}")
             if len(arguments) != (wanted := getattr(np, _FUNCTIONS[name]).nin):
-                raise ValueError(f"{name} takes {wanted} argument{'s' * (wanted > 1)}")
+                raise ValueError(f"{name} takes {'1 argument' if wanted == 1 else f'{wanted} arguments'}")
             for argument in arguments:
                 yield from _terms(argument)
             yield Term(_FUNCTIONS[name])
         case _:
             raise ValueError(f"{quote(ast.unparse(node))} is not allowed; use + - * / ** %, numbers and functions")
-
-
-def evaluate(xp: ModuleType, expression: Expression, numbers: Array, flags: Array, target: int) -> None:
-    """Write column `target` from columns given by index. It is null or imputed wherever an input is."""
-    stack: list[Array] = []
-    with np.errstate(all="ignore"):
-        for operation, operand in expression:
-            if operation in ("column", "number"):
-                stack.append(numbers[int(operand)] if operation == "column" else operand)
-            else:
-                arguments = [stack.pop() for _ in range(getattr(np, operation).nin)][::-1]
-                constant = all(isinstance(argument, float) for argument in arguments)
-                result = getattr(np if constant else xp, operation)(*arguments)
-                stack.append(float(result) if constant else result)
-    known, flags[target] = xp.isfinite(stack[0]), False
-    for source in columns_of(expression):
-        known &= xp.isfinite(numbers[int(source)])  # NaN ** 0 is 1
-        flags[target] |= flags[int(source)]
-    numbers[target] = xp.where(known, stack[0], np.nan)

@@ -1,28 +1,33 @@
-"""One request, planned: what its series cost, how they are packed, and how frames become its result."""
+"""One request, planned: each series' grid and cost, the batch that they make, and the result that their output is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from evenstep.core.arrays import Array, Ints, offsets_of
-from evenstep.core.batch import SERIES, TILE, Batch, BatchShape, OutputBuffer
+from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
 from evenstep.core.grid import Grid, plan_grid
-from evenstep.core.instants import HOUR, LAST_YEAR, rfc3339
-from evenstep.core.limits import SPARSE_GRID_ROWS, SPARSE_ROWS_PER_READING, Limits
+from evenstep.core.instants import HOUR
+from evenstep.core.limits import BatchPolicy, Limits
 from evenstep.core.readings import Faults, Readings, SeriesSummary
 from evenstep.core.table import Result, Table
 from evenstep.core.zones import Clock
-from evenstep.errors import InvalidInputError, quote
+from evenstep.plan.cell_limits import check_cell_limits
 from evenstep.plan.layout import Layout
+from evenstep.plan.packing import Packing, Section, cut_slices
 from evenstep.plan.query import Query
 
 _NO_MAX_GAP = 2**62
 _MONDAY_HOURS_BEFORE_EPOCH = 72
+_NO_EDGES = np.empty(0, np.int64)
 
 
 @dataclass(slots=True)
 class Job:
+    """A request's readings with a grid for each series, within the limits and ready to be packed."""
+
     query: Query
     layout: Layout
     summary: SeriesSummary
@@ -30,151 +35,142 @@ class Job:
     series: Array
     """SERIES records."""
     faults: Faults
-    readings: Readings | None
-    """None while the readings are on a GPU."""
+    readings: Readings
 
     def costs(self) -> Ints:
         """Each series' work in cells. A series of many readings to few cells costs its readings."""
         cells = self.grid.cells * self.layout.cells_per_row + self.layout.cells_per_series
         return np.maximum(cells, self.summary.counts * len(self.summary.columns))
 
-    def shape(self, part: slice) -> BatchShape:
-        return BatchShape.of(self.series[part])
+    def packing(self, policy: BatchPolicy) -> Packing:
+        shapes = []
+        costs = []
+        for series, cost in cut_slices(self.costs(), policy):
+            rows = self._reading_rows(series)
+            shapes.append(BatchShape.of(self.series[series])._replace(readings=rows.stop - rows.start))
+            costs.append(cost)
+        return Packing.of(self.layout.key, self.layout.recipe.widths, shapes, costs)
 
-    def pack(self, part: slice, batch: Batch) -> None:
-        batch.describe(self.series[part])
-        if self.readings:
-            rows = slice(self.readings.offsets[part.start], self.readings.offsets[part.stop])
-            batch.times[:] = self.readings.times[rows]
-            for index, column in enumerate(self.readings.values):
-                batch.values[index] = column[rows]
-        if batch.edges.size:
-            batch.edges[:] = self.grid.listed_edges(part)
-        if batch.calendar.size:
-            cells = self.grid.cells[part]
-            labels = self.grid.labels(part, np.zeros_like(cells), cells)
-            hours = Clock.covering(self.grid.spec.zone, labels).to_local(labels) // HOUR + _MONDAY_HOURS_BEFORE_EPOCH
-            days = hours // 24
-            batch.calendar[0], batch.calendar[1] = hours - 24 * days, days - days // 7 * 7
+    def sections(self, series: slice) -> list[Section]:
+        rows = self._reading_rows(series)
+        return [
+            self.series[series].tobytes(),
+            self.grid.listed_edges(series) if len(self.grid.calendar) else _NO_EDGES,
+            *self._calendar_columns(series),
+            np.ascontiguousarray(self.readings.times[rows], np.int64),
+            *(np.ascontiguousarray(column[rows], np.float64) for column in self.readings.values),
+        ]
 
-    def result(self, parts: list[slice], frames: list[OutputBuffer]) -> Result:
-        for part, frame in zip(parts, frames, strict=True):
-            self.report_nulls(part, frame.series_stats)
+    def free_readings(self) -> None:
+        """Call once the job is packed. The result needs only the summary."""
+        self.readings.times = np.empty(0, np.int64)
+        self.readings.values = []
+
+    def id_bytes(self) -> int:
+        """At most how long a reply's id column is."""
+        return int(self.series["rows"].sum()) * max(map(len, self.summary.ids), default=0)
+
+    def result(self, outputs: list[OutputBuffer]) -> Result:
+        """From the outputs of the job's slices, in order."""
+        pieces: list[Callable[[], Table]] = []
+        series = slice(0, 0)
+        for output in outputs:
+            series = slice(series.stop, series.stop + output.series_stats.shape[1])
+            self.fault_incomplete_windows(series, output.series_stats)
+            pieces.append(partial(self._table, series, output))
         return Result(
-            {name: output.dtype for name, output in self.layout.outputs.items()},
-            sum(frame.numbers.shape[1] for frame in frames),
-            [partial(self._table, part, frame) for part, frame in zip(parts, frames, strict=True)],
+            {name: column.dtype for name, column in self.layout.outputs.items()},
+            sum(output.numbers.shape[1] for output in outputs),
+            pieces,
             self.faults.errors if self.faults.skip else None,
+            source=self.readings.source,
         )
 
-    def report_nulls(self, part: slice, series_stats: Ints) -> None:
-        output_schema = self.layout.output_schema
-        for index in np.flatnonzero(series_stats[-1]) if output_schema and output_schema.reports_nulls else ():
-            assert output_schema is not None
-            inputs, series = output_schema.call.inputs, part.start + index
-            window, cells = output_schema.cells_per_series // len(inputs), self.grid.cells[series]
-            column = quote(self.layout.grid_columns[inputs[series_stats[-1, index] - 1]])
-            cause = f"it has only {cells}" if cells < window else f"column {column} is null in some"
-            self.faults.add(self.summary.ids[series], f"the model needs the last {window} cells, but {cause}")
+    def fault_incomplete_windows(self, series: slice, series_stats: Ints) -> None:
+        if self.layout.reports_nulls:
+            for index in np.flatnonzero(series_stats[-1]).tolist():
+                at = series.start + index
+                first_null = series_stats[-1, index]
+                self.layout.fault_incomplete_window(self.faults, self.summary.ids[at], self.grid.cells[at], first_null)
 
-    def first_rows(self, part: slice) -> Ints:
+    def first_rows(self, series: slice) -> Ints:
         """The cell at which each series' returned rows start."""
-        return np.asarray(self.grid.cells[part] + self.grid.spec.horizon - self.series["rows"][part])
+        return np.asarray(self.grid.cells[series] + self.grid.spec.horizon - self.series["rows"][series])
 
-    def _table(self, part: slice, frame: OutputBuffer) -> Table:
-        rows = self.series["rows"][part]
-        columns = {
-            name: frame.flags[row] if dtype is np.bool_ else frame.numbers[row].astype(dtype, copy=False)
-            for name, (dtype, row) in self.layout.outputs.items()
-        }
-        times = self.grid.labels(part, self.first_rows(part), rows)
-        table = Table(self.summary.ids[part], self.grid.step_names(part), offsets_of(rows), times, columns)
+    def _reading_rows(self, series: slice) -> slice:
+        return slice(self.readings.offsets.item(series.start), self.readings.offsets.item(series.stop))
+
+    def _calendar_columns(self, series: slice) -> list[Section]:
+        """Each cell's local hour and weekday, if the recipe has them."""
+        if not self.layout.recipe.widths.calendar:
+            return []
+        cells = self.grid.cells[series]
+        labels = self.grid.labels(series, np.zeros_like(cells), cells)
+        hours = Clock.covering(self.grid.spec.zone, labels).to_local(labels) // HOUR + _MONDAY_HOURS_BEFORE_EPOCH
+        days = hours // 24
+        # NumPy divides by a constant several times as fast as it takes a remainder.
+        return [(hours - 24 * days).astype(np.float64), (days - days // 7 * 7).astype(np.float64)]
+
+    def _table(self, series: slice, output: OutputBuffer) -> Table:
+        rows = self.series["rows"][series]
+        times = self.grid.labels(series, self.first_rows(series), rows)
+        ids = self.summary.ids[series]
+        table = Table(ids, self.grid.step_names(series), offsets_of(rows), times, self.layout.columns(output))
         if self.query.options.only:
-            table = table.where(frame.flags[self.layout.recipe.value_count :].any(axis=0))
+            table = table.where(self.layout.flagged_rows(output))
         if self.faults.errors:
             table = table.only(np.array([name not in self.faults.errors for name in table.ids]))
         return table
 
 
 def plan_job(readings: Readings, query: Query, limits: Limits, faults: Faults) -> Job:
-    while True:
-        job = plan_summary(readings.summary(with_gaps=query.grid.step is None), query, limits, faults)
-        if job:
-            job.readings = readings
-            return job
+    """Series that are past a limit fail the request, or are left out if `faults` says to skip them."""
+    while (job := plan_every_series(readings, query, limits, faults)) is None:
         readings = readings.without(faults)
+    return job
 
 
-def plan_summary(summary: SeriesSummary, query: Query, limits: Limits, faults: Faults) -> Job | None:
-    """None if some series were faulted: plan again without them."""
-    layout, options = query.layout(summary.columns), query.options
+def plan_every_series(readings: Readings, query: Query, limits: Limits, faults: Faults) -> Job | None:
+    """None if any series has to be skipped."""
+    summary = readings.summary(with_gaps=query.grid.step is None)
+    layout = query.layout(summary.columns)
     call = layout.recipe.call
-    future = call is not None and call.rows == "future"
-    grid = plan_grid(summary, replace(query.grid, horizon=call.length) if call and future else query.grid)
-    if not _check_limits(summary, grid, layout, limits, faults):
+    grid = plan_grid(
+        summary, replace(query.grid, horizon=call.length) if call and call.rows == "future" else query.grid
+    )
+    if not check_cell_limits(summary, grid, layout, limits, faults):
         return None
+    return Job(query, layout, summary, grid, _series_records(summary, grid, layout, query), faults, readings)
 
-    rows = grid.cells
-    if call and call.rows != "grid":
-        rows = np.full_like(rows, call.length) if future else np.minimum(rows, call.length)
-    if options.tail:
-        rows = np.minimum(rows, options.tail)
-    if query.since is not None:
-        rows = (grid.cells + grid.spec.horizon - grid.cells_before(query.since)).clip(0, rows)
 
+def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Query) -> Array:
+    options = query.options
     series = np.zeros(len(summary.ids), SERIES)
-    series["readings"], series["cells"], series["rows"] = summary.counts, grid.cells, rows
+    series["readings"] = summary.counts
+    series["cells"] = grid.cells
     series["tiles"] = np.maximum((grid.cells + (TILE - 1)) // TILE, 1)
-    series["first_edge"], series["step"] = grid.first_edges(), grid.widths
+    series["rows"] = _returned_rows(grid, layout, query)
+    series["first_edge"] = grid.first_edges()
+    series["step"] = grid.widths
     series["max_gap"] = _NO_MAX_GAP if options.max_gap is None else options.max_gap
     if len(grid.calendar):
         series["edges"] = grid.edge_counts()
     if options.threshold is not None:
         series["threshold"] = options.threshold
-    if future:
+    if grid.spec.horizon:
         series["season"] = options.season or grid.seasons()
-    return Job(query, layout, summary, grid, series, faults, None)
+    return series
 
 
-def _check_limits(summary: SeriesSummary, grid: Grid, layout: Layout, limits: Limits, faults: Faults) -> bool:
-    spec, cells, faulted = grid.spec, grid.cells, len(faults.errors)
-
-    def span(series: slice) -> str:
-        first = summary.first[series].min() if spec.start is None else spec.start
-        last = summary.last[series].max() if spec.end is None else spec.end
-        return f"from {rfc3339(first)} to {rfc3339(last)}"
-
-    def refuse(bad: Array, cause: str) -> None:
-        for index in bad.nonzero()[0].tolist():
-            one = slice(index, index + 1)
-            size = f"{cells[index]:,} rows {span(one)} at step {grid.step_names(one)[0]}"
-            faults.add(summary.ids[index], cause.format(size=size, readings=summary.counts[index]))
-
-    advice = "look for a stray time, or set a longer step or start and end"
-    if (spec.start is None or spec.end is None) and np.count_nonzero(summary.counts) < len(cells):
-        refuse(summary.counts == 0, "it has no readings")
-    most_rows = (limits.max_series_cells - layout.cells_per_series) // layout.cells_per_row
-    rows = int(np.add.reduce(cells, dtype=float))  # as a float, a stray time's rows cannot wrap around
-    if rows > min(most_rows, SPARSE_GRID_ROWS):
-        sparse = cells > np.maximum(SPARSE_GRID_ROWS, SPARSE_ROWS_PER_READING * summary.counts)
-        refuse(sparse, "its {readings:,} readings would become {size}; " + advice)
-        width = f"{layout.cells_per_row} column{'s' * (layout.cells_per_row > 1)}"
-        refuse(cells > most_rows, f"{{size}}, in {width}, pass the limit of {limits.max_series_cells:,} cells a series")
-    if spec.horizon:
-        refuse(grid.overruns(), f"its future cells would lie past the year {LAST_YEAR}")
-    if len(faults.errors) > faulted:
-        return False
-
-    total = rows * layout.cells_per_row + len(cells) * layout.cells_per_series
-    if total > limits.max_cells:
-        raise InvalidInputError(
-            f"the request's {total:,} cells ({rows:,} rows {span(slice(None))}) pass the limit of "
-            f"{limits.max_cells:,}; send fewer series at a time"
-        )
-    if rows > SPARSE_GRID_ROWS and rows > SPARSE_ROWS_PER_READING * (readings := int(summary.counts.sum())):
-        longest = int(cells.argmax())
-        raise InvalidInputError(
-            f"the request's {readings:,} readings would become {rows:,} rows, most in series "
-            f"{quote(summary.ids[longest])}, {span(slice(longest, longest + 1))}; {advice}"
-        )
-    return True
+def _returned_rows(grid: Grid, layout: Layout, query: Query) -> Ints:
+    call = layout.recipe.call
+    rows = grid.cells
+    if call and call.rows == "future":
+        rows = np.full_like(rows, call.length)
+    elif call and call.rows == "last":
+        rows = np.minimum(rows, call.length)
+    if query.options.tail:
+        rows = np.minimum(rows, query.options.tail)
+    if query.since is not None:
+        rows = (grid.cells + grid.spec.horizon - grid.cells_before(query.since)).clip(0, rows)
+    return rows

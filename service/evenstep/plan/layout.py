@@ -1,17 +1,19 @@
 """From a pipeline, options and column names to a recipe and the reply's columns."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from evenstep.core.batch import Widths
+from evenstep.core.arrays import Array
+from evenstep.core.batch import OutputBuffer, Widths
 from evenstep.core.features import CALENDAR, Feature
 from evenstep.core.limits import check_column_count
 from evenstep.core.names import Names
 from evenstep.core.options import Options
+from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, quote
 from evenstep.models.model import Columns, OutputSchema
 from evenstep.plan.config import Pipeline
@@ -22,8 +24,8 @@ Setting = TypeVar("Setting")
 CALENDAR_COLUMNS = ("hour", "weekday")
 
 
-class Output(NamedTuple):
-    """Where a reply's column lies in the frame: among the flags if it is boolean, else among the numbers."""
+class OutputColumn(NamedTuple):
+    """Where a reply's column lies in the `OutputBuffer`: among the flags if it is boolean, else among the numbers."""
 
     dtype: type
     row: int
@@ -31,13 +33,38 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """What a query does to a table of certain columns, whatever its rows: the kernels, the outputs and their cost."""
+
     recipe: Recipe
     key: bytes
-    outputs: dict[str, Output]
+    """The encoded recipe."""
+    outputs: dict[str, OutputColumn]
     grid_columns: list[str]
-    output_schema: OutputSchema | None
+    model_schema: OutputSchema | None
+    reports_nulls: bool
+    """Whether the last of the series' stats says which of the model's inputs had a null."""
     cells_per_row: int
     cells_per_series: int
+
+    def columns(self, output: OutputBuffer) -> dict[str, Array]:
+        """The reply's columns by name."""
+        return {
+            name: output.flags[row] if dtype is np.bool_ else output.numbers[row].astype(dtype, copy=False)
+            for name, (dtype, row) in self.outputs.items()
+        }
+
+    def flagged_rows(self, output: OutputBuffer) -> Array:
+        """Where the model has set any flag."""
+        return output.flags[self.recipe.value_count :].any(axis=0)
+
+    def fault_incomplete_window(self, faults: Faults, series: str, cells: int, first_null: int) -> None:
+        """`first_null` is as the model reported it."""
+        assert self.model_schema is not None
+        inputs = self.model_schema.call.inputs
+        window = self.model_schema.cells_per_series // len(inputs)
+        column = None if cells < window else self.grid_columns[inputs[first_null - 1]]
+        cause = f"it has only {cells}" if column is None else f"column {quote(column)} is null in some"
+        faults.add(series, f"the model needs the last {window} cells, but {cause}", "incomplete_window", column=column)
 
 
 def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> Layout:
@@ -48,53 +75,63 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
     features = [(index, feature) for index, each in enumerate(wanted) for feature in each if feature != CALENDAR]
     check_column_count(len(values) + len(features))
     calendar = CALENDAR_COLUMNS if any(CALENDAR in each for each in wanted) else ()
-    names = [*values, *(f"{values[index]}_{feature.suffix}" for index, feature in features), *calendar]
+    grid_columns = [*values, *(f"{values[index]}_{feature.suffix}" for index, feature in features), *calendar]
 
     # An empty cell's count is a true zero.
     model_fills = ["zero" if agg == "count" else fill for agg, fill in zip(aggs, fills, strict=True)]
-    found = Columns(names, model_fills + ["none"] * len(pipeline.derive))
-    output_schema = pipeline.model.output_schema(found, options) if pipeline.model else None
-    call = output_schema.call if output_schema else None
+    model_columns = Columns(grid_columns, model_fills + ["none"] * len(pipeline.derive))
+    schema = pipeline.model.output_schema(model_columns, options) if pipeline.model else None
+    call = schema.call if schema else None
     future = call is not None and call.rows == "future"
     if future and call and features and max(call.inputs) < len(values):
-        raise InvalidInputError("option 'features': this pipeline returns future rows, which have no features")
+        raise InvalidInputError(
+            "option 'features': this pipeline returns future rows, which have no features",
+            code="inapplicable_option",
+            option="features",
+        )
 
-    numbers = ([] if future else names) + (output_schema.numbers if output_schema else [])
-    flags = ([] if future else [f"{name}_imputed" for name in values]) + (output_schema.flags if output_schema else [])
-    series_stats = len(columns) + bool(output_schema and output_schema.reports_nulls)
+    numbers = ([] if future else grid_columns) + (schema.numbers if schema else [])
+    flags = ([] if future else [f"{name}_imputed" for name in values]) + (schema.flags if schema else [])
+    reports_nulls = bool(schema and schema.reports_nulls)
     recipe = Recipe(
-        pipeline.name,
-        tuple(zip(aggs, fills, strict=True)),
-        options.edges == "nearest",
-        tuple(_bound(pipeline, values)),
-        tuple(features),
-        call,
-        Widths(len(columns), len(calendar), series_stats, len(numbers), len(flags)),
+        pipeline=pipeline.name,
+        version=pipeline.version,
+        values=tuple(zip(aggs, fills, strict=True)),
+        edges=options.edges == "nearest",
+        derived=tuple(_with_column_indexes(pipeline, values)),
+        features=tuple(features),
+        call=call,
+        widths=Widths(len(columns), len(calendar), len(columns) + reports_nulls, len(numbers), len(flags)),
     )
 
     outputs = _outputs(numbers, flags, [] if future else values, calendar)
     if options.columns is not None:
         known = Names(["id", "timestamp", *outputs])
-        chosen = [known.find(name, "option 'columns'") for name in options.columns]
+        chosen = [known.find(name, "option 'columns'", option="columns") for name in options.columns]
         outputs = {name: outputs[name] for name in chosen if name in outputs}
-    on_grid = call is None or call.rows == "grid"
-    per_series = (
-        output_schema.cells_per_series + output_schema.call.length * len(output_schema.numbers) if output_schema else 0
+    return Layout(
+        recipe=recipe,
+        key=recipe.key(),
+        outputs=outputs,
+        grid_columns=grid_columns,
+        model_schema=schema,
+        reports_nulls=reports_nulls,
+        cells_per_row=len(numbers if call is None or call.rows == "grid" else grid_columns),
+        cells_per_series=schema.cells_per_series + schema.call.length * len(schema.numbers) if schema else 0,
     )
-    return Layout(recipe, recipe.key(), outputs, names, output_schema, len(numbers if on_grid else names), per_series)
 
 
 def _per_column(
-    option: str, setting: Setting | Mapping[str, Setting], columns: tuple[str, ...] | list[str], default: Setting
+    option: str, setting: Setting | Mapping[str, Setting], columns: Sequence[str], default: Setting
 ) -> list[Setting]:
     if not isinstance(setting, Mapping):
         return [setting] * len(columns)
     known = Names(columns)
-    settings = {known.find(name, f"option {quote(option)}"): value for name, value in setting.items()}
+    settings = {known.find(name, f"option {quote(option)}", option=option): value for name, value in setting.items()}
     return [settings.get(name, default) for name in columns]
 
 
-def _bound(pipeline: Pipeline, values: list[str]) -> Iterator[Expression]:
+def _with_column_indexes(pipeline: Pipeline, values: list[str]) -> Iterator[Expression]:
     """Each derived column's expression, with indexes for names. It may use those derived before it."""
     for position, (name, expression) in enumerate(pipeline.derive.items(), len(values) - len(pipeline.derive)):
         known = Names(values[:position])
@@ -106,14 +143,20 @@ def _bound(pipeline: Pipeline, values: list[str]) -> Iterator[Expression]:
         )
 
 
-def _outputs(numbers: list[str], flags: list[str], values: list[str], calendar: tuple[str, ...]) -> dict[str, Output]:
+def _outputs(
+    numbers: list[str], flags: list[str], values: list[str], calendar: tuple[str, ...]
+) -> dict[str, OutputColumn]:
     for name, count in Counter(["id", "timestamp", *numbers, *flags]).items():
         if count > 1:
             raise InvalidInputError(
-                f"the reply would have two columns named {quote(name)}; rename it, or leave it out with value_columns"
+                f"the reply would have two columns named {quote(name)}; rename it, or leave it out with value_columns",
+                code="duplicate_column",
+                column=name,
             )
-    outputs = {name: Output(np.int64 if name in calendar else np.float64, row) for row, name in enumerate(numbers)}
-    outputs |= {name: Output(np.bool_, row) for row, name in enumerate(flags)}
+    outputs = {
+        name: OutputColumn(np.int64 if name in calendar else np.float64, row) for row, name in enumerate(numbers)
+    }
+    outputs |= {name: OutputColumn(np.bool_, row) for row, name in enumerate(flags)}
 
     # Each value comes with its flag, then what was made from it. The rest follows.
     position = {name: index for index, name in enumerate(values)}

@@ -16,6 +16,8 @@ _CACHED_NAME_LENGTH = 4096
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Query:
+    """A pipeline, and the options that it and one request give between them."""
+
     pipeline: Pipeline
     options: Options
     grid: GridSpec
@@ -32,15 +34,16 @@ def _cached_layout(query: Query, columns: tuple[str, ...]) -> Layout:
 
 
 def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
-    asked, fixed = parse_options(requested), parse_options(pipeline.options)
+    asked = parse_options(requested)
+    fixed = parse_options(pipeline.options)
     applicable = pipeline.option_names()
     for name in requested:
         if name not in applicable:
-            raise InvalidInputError(f"option {quote(name)} does not apply to pipeline {quote(pipeline.name)}")
+            detail = f"option {quote(name)} does not apply to pipeline {quote(pipeline.name)}"
+            raise InvalidInputError(detail, code="inapplicable_option", option=name)
         if name in pipeline.options and getattr(asked, name) != getattr(fixed, name):
-            raise InvalidInputError(
-                f"option {quote(name)}: pipeline {quote(pipeline.name)} sets it to {str(pipeline.options[name])[:80]}"
-            )
+            detail = f"option {quote(name)}: pipeline {quote(pipeline.name)} sets it to {pipeline.options[name]!s:.80}"
+            raise InvalidInputError(detail, code="fixed_option", option=name)
     defaults = pipeline.model.defaults if pipeline.model else {}
     options = parse_options({**defaults, **requested, **pipeline.options})
 
@@ -49,5 +52,6 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
         for name, text in (("start", options.start), ("end", options.end), ("since", options.since))
     )
     if start is not None and end is not None and start >= end:
-        raise InvalidInputError(f"option 'end': {quote(options.end)} is not after start, {quote(options.start)}")
+        detail = f"option 'end': {quote(options.end)} is not after start, {quote(options.start)}"
+        raise InvalidInputError(detail, code="invalid_option", option="end")
     return Query(pipeline, options, GridSpec(options.step, options.zone, options.snap == "nearest", start, end), since)

@@ -56,7 +56,8 @@ def _stems(pipeline: Pipeline, options: Options) -> Iterator[str]:
     if not names:
         suffixes += ["imputed", "score", "anomaly", "expected", "forecast"]
         suffixes += [f"q{level}" for level in options.quantiles or (0.1, 0.9)]
-        names, made = options.columns or (), made | {"id", "timestamp"}
+        names = options.columns or ()
+        made |= {"id", "timestamp"}
     for name in names:
         if name not in made:
             yield next((name.removesuffix(f"_{end}") for end in suffixes if name.endswith(f"_{end}")), name)

@@ -16,7 +16,8 @@ from evenstep.kernels.device import DEVICE_PATTERN
 from evenstep.plan.config import Config, load_config
 
 MAX_FRONT_ENDS = 256
-_LIMITS, _POLICY = Limits(), BatchPolicy()
+_LIMITS = Limits()
+_POLICY = BatchPolicy()
 Bytes = Annotated[ByteSize, Field(gt=0)]
 
 
@@ -30,6 +31,8 @@ def _keys(value: object) -> object:
 
 
 class Settings(BaseModel):
+    """Every setting of `evenstep serve`. Those with a description are also flags."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     host: str = Field("127.0.0.1", description="address to listen on")
@@ -38,7 +41,9 @@ class Settings(BaseModel):
     front_ends: int = Field(default_factory=_default_front_ends, ge=1, le=MAX_FRONT_ENDS, description="HTTP processes")
     max_batch_size: int = Field(_POLICY.max_series, ge=1, le=2**30, description="series in one batch")
     max_batch_cells: int = Field(_POLICY.max_cells, ge=1, le=2**50, description="cells in one batch")
-    max_wait_ms: float = Field(_POLICY.max_wait_s * 1e3, ge=0, description="longest that a request is held for company")
+    max_wait_ms: float = Field(
+        _POLICY.max_wait_s * 1e3, ge=0, description="longest that a request is held for its batch to fill"
+    )
     batching: Literal["adaptive", "fixed"] = Field("adaptive", description="adaptive holds only while that gains")
     max_queue_size: int = Field(_POLICY.max_requests, ge=1, description="waiting requests, over all front ends")
     max_queue_bytes: Bytes = Field(ByteSize(_POLICY.max_bytes), description="bytes of waiting requests")
@@ -64,13 +69,13 @@ class Settings(BaseModel):
     @property
     def policy(self) -> BatchPolicy:
         return BatchPolicy(
-            self.max_batch_size,
-            self.max_batch_cells,
-            self.max_wait_ms / 1e3,
-            self.batching == "adaptive",
-            self.max_queue_size,
-            int(self.max_queue_bytes),
-            max(self.timeout_ms / 2e3, 1.0),
+            max_series=self.max_batch_size,
+            max_cells=self.max_batch_cells,
+            max_wait_s=self.max_wait_ms / 1e3,
+            adaptive=self.batching == "adaptive",
+            max_requests=self.max_queue_size,
+            max_bytes=int(self.max_queue_bytes),
+            max_backlog_s=max(self.timeout_ms / 2e3, 1.0),
         )
 
 

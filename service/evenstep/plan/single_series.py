@@ -1,123 +1,98 @@
-"""The shortcut for one small, clean series from JSON to JSON, where NumPy's fixed costs would be most of the work.
+"""A cheaper `Job` for one small series, where NumPy's fixed costs would be most of the work.
 
-It packs the same batch as a `Job` and writes the same reply, in Python's own integers. All that does not depend on
-the readings is taken from a real `Job`, planned once for each query and step. It decides nothing else: wherever a
-limit is near or an option needs more, it gives None, and the request takes the general path.
+It is planned in Python's integers, packs the same batch as a `Job` and writes the same JSON. All that does not
+depend on the readings comes from a real `Job`, planned once for each query and step. Where a limit is near or an
+option needs more, the series is planned as any other.
 """
 
 import struct
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 
 from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
 from evenstep.core.cadence import single_series_step
-from evenstep.core.grid import even_cells
+from evenstep.core.grid import GridSpec, even_cells
 from evenstep.core.instants import LATEST
-from evenstep.core.limits import Limits
-from evenstep.core.readings import Faults, SeriesSummary
+from evenstep.core.limits import BatchPolicy, Limits
+from evenstep.core.options import TimeFormat
+from evenstep.core.readings import Faults, Readings
 from evenstep.core.steps import Step
 from evenstep.errors import EvenstepError
 from evenstep.formats.json_reply import even_timestamps, write_single_series
-from evenstep.formats.single_series import read_single_series
-from evenstep.plan.job import Job, plan_summary
+from evenstep.formats.single_series import SingleSeries
+from evenstep.plan.job import plan_job
+from evenstep.plan.layout import Layout
+from evenstep.plan.packing import Packing, Section
 from evenstep.plan.query import Query
 
-_MOST_CELLS, _MOST_NAME_LENGTH = 2**14, 1024
-_RECORD = struct.Struct("5q40xq")  # a SERIES record, up to what the template fixes
+_MOST_CELLS = 2**14
+_MOST_NAME_LENGTH = 1024  # clients choose the names, and templates are cached by them
+_RECORD_START = struct.Struct("5q40xq")  # a SERIES record's counts, its starts left empty, and its first edge
 assert SERIES.fields is not None
-assert SERIES.fields["step"][1] == _RECORD.size
+assert SERIES.fields["step"][1] == _RECORD_START.size
 
 
 @dataclass(frozen=True, slots=True)
 class _Template:
-    job: Job
+    layout: Layout
+    spec: GridSpec
     width: int
     step_name: str
+    time_format: TimeFormat
     record_end: bytes
     most_cells: int
 
 
-@lru_cache(maxsize=256)
-def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits) -> _Template | None:
-    spec, one = replace(query.grid, step=step), np.ones(1, np.int64)
-    time = one * ((spec.end or 1) - 1 if spec.start is None else spec.start)
-    try:
-        job = plan_summary(
-            SeriesSummary([""], columns, one, time, time, None), replace(query, grid=spec), limits, Faults()
-        )
-    except EvenstepError:
-        return None
-    if job is None or len(job.grid.calendar) or job.layout.recipe.widths.calendar:
-        return None
-    budget = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - job.layout.cells_per_series
-    record_end = job.series.tobytes()[_RECORD.size :]
-    return _Template(job, job.grid.widths.item(), str(step), record_end, budget // job.layout.cells_per_row)
-
-
 @dataclass(slots=True)
 class SingleSeriesJob:
+    """One series on a grid of even cells, ready to be packed."""
+
     template: _Template
     id: str
-    key: bytes
     shape: BatchShape
     cost: int
-    strips: list[bytes]
-    """Of its packed batch."""
+    batch: list[Section]
     first_label: int
     """Of the rows that are returned."""
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.strips)) + 8 * self.cost
+    def packing(self, _: BatchPolicy) -> Packing:
+        layout = self.template.layout
+        return Packing.of(layout.key, layout.recipe.widths, [self.shape], [self.cost])
 
-    def reply(self, frame: OutputBuffer) -> bytes | None:
-        """None if the model could not take the series. The general path will say why."""
+    def sections(self, _: slice) -> list[Section]:
+        return self.batch
+
+    def free_readings(self) -> None:
+        self.batch = []
+
+    def id_bytes(self) -> int:
+        return len(self.id)
+
+    def write_json(self, output: OutputBuffer) -> bytes:
         template = self.template
-        layout, time_format = template.job.layout, template.job.query.options.time_format
-        if layout.output_schema and layout.output_schema.reports_nulls and frame.series_stats[-1, 0]:
-            return None
-        columns = {
-            name: (frame.flags if dtype is np.bool_ else frame.numbers)[row]
-            for name, (dtype, row) in layout.outputs.items()
-        }
-        times = even_timestamps(self.first_label, template.width, self.shape.rows, time_format)
-        return write_single_series(self.id, template.step_name, times, columns)
+        layout = template.layout
+        if layout.reports_nulls and (first_null := output.series_stats[-1, 0]):
+            layout.fault_incomplete_window(Faults(), self.id, self.shape.cells, first_null)
+        times = even_timestamps(self.first_label, template.width, self.shape.rows, template.time_format)
+        return write_single_series(self.id, template.step_name, times, layout.columns(output))
 
 
-def pack_together(jobs: list[SingleSeriesJob]) -> bytearray:
-    """One packed batch of jobs that have the same key."""
-    return bytearray().join(chain.from_iterable(zip(*[job.strips for job in jobs], strict=True)))
-
-
-def part_frame(packed: bytearray, jobs: list[SingleSeriesJob]) -> list[OutputBuffer]:
-    """Each job's view of the frame that their batch gave."""
-    shape, widths = BatchShape.total([job.shape for job in jobs]), jobs[0].template.job.layout.recipe.widths
-    whole, frames, rows = OutputBuffer.over(packed, shape, widths), [], slice(0, 0)
-    for index, job in enumerate(jobs):
-        rows = slice(rows.stop, rows.stop + job.shape.rows)
-        frames.append(
-            OutputBuffer(whole.series_stats[:, index : index + 1], whole.numbers[:, rows], whole.flags[:, rows])
-        )
-    return frames
-
-
-def plan_single_series(body: bytes, query: Query, limits: Limits) -> SingleSeriesJob | None:
-    options = query.options
-    if options.value_columns or options.only or options.since or options.on_error == "skip":
+def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> SingleSeriesJob | None:
+    """None if it needs a `Job`."""
+    times = series.times
+    count = len(times)
+    if sum(map(len, series.columns)) > _MOST_NAME_LENGTH:
         return None
-    series = read_single_series(body, options)
-    if series is None or sum(map(len, series.columns)) > _MOST_NAME_LENGTH:  # clients choose names, and they are kept
-        return None
-    times, count = series.times, len(series.times)
     step = query.grid.step or single_series_step(times)
     template = step and _template(query, step, series.columns, limits)
     if not step or not template or 8 * (count + 1) * len(series.columns) > limits.max_body_bytes:
         return None
 
-    spec, layout, width = template.job.grid.spec, template.job.layout, template.width
+    spec = template.spec
+    layout = template.layout
+    width = template.width
     first = times.item(0) if spec.start is None else spec.start
     last = times.item(-1) if spec.end is None else spec.end - 1
     first_cell, last_cell, origin = even_cells(first, last, step.unit, width, spec)
@@ -128,9 +103,43 @@ def plan_single_series(body: bytes, query: Query, limits: Limits) -> SingleSerie
 
     call = layout.recipe.call
     rows = spec.horizon or (cells if call is None or call.rows == "grid" else min(cells, call.length))
-    rows = min(rows, options.tail or rows)
+    rows = min(rows, query.options.tail or rows)
     shape = BatchShape(1, count, cells, -(-cells // TILE), 0, rows)
-    record = _RECORD.pack(*shape[1:], origin - width // 2 if spec.nearest else origin)
-    strips = [record + template.record_end, times.tobytes(), *series.values]
+    record = _RECORD_START.pack(*shape[1:], origin - width // 2 if spec.nearest else origin) + template.record_end
     cost = max(cells * layout.cells_per_row + layout.cells_per_series, count * len(series.columns))
-    return SingleSeriesJob(template, series.id, layout.key, shape, cost, strips, end - rows * width)
+    return SingleSeriesJob(template, series.id, shape, cost, [record, b"", times, *series.values], end - rows * width)
+
+
+def as_readings(series: SingleSeries, limits: Limits) -> Readings:
+    """What the general JSON reader gives for the same body."""
+    count = len(series.times)
+    limits.check_table(count + 1, len(series.columns))
+    values = [np.frombuffer(column, np.float64) for column in series.values]
+    return Readings([series.id], series.columns, np.array([0, count]), series.times, values)
+
+
+@lru_cache(maxsize=256)
+def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits) -> _Template | None:
+    options = query.options
+    if options.only or options.since or options.on_error == "skip":
+        return None
+    spec = replace(query.grid, step=step)
+    time = (spec.end or 1) - 1 if spec.start is None else spec.start
+    one_reading = Readings([""], columns, np.array([0, 1]), np.array([time]), [])
+    try:
+        job = plan_job(one_reading, replace(query, grid=spec), limits, Faults())
+    except EvenstepError:
+        return None
+    layout = job.layout
+    if len(job.grid.calendar) or layout.recipe.widths.calendar:
+        return None
+    most_cells = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - layout.cells_per_series
+    return _Template(
+        layout=layout,
+        spec=job.grid.spec,
+        width=job.grid.widths.item(),
+        step_name=str(step),
+        time_format=options.time_format,
+        record_end=job.series.tobytes()[_RECORD_START.size :],
+        most_cells=most_cells // layout.cells_per_row,
+    )

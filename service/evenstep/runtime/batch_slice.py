@@ -1,8 +1,7 @@
-"""What an engine is given, and what it reports."""
+"""What a device is given to run: slices of packed jobs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -10,86 +9,71 @@ from msgspec.structs import replace
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import SERIES, Batch, BatchShape, OutputBuffer, Widths
-from evenstep.plan.job import Job
+from evenstep.plan.packing import Packing
+
+Allocator = Callable[[int, type[np.uint8]], Array]
+"""`np.empty`, or its like for another kind of memory."""
 
 
 class BatchSlice(msgspec.Struct, eq=False, gc=False):
-    """Some series of one request as a packed batch, and the packed frame to which their result goes."""
+    """Some series of one request: the bytes of their `Batch`, and those that their `OutputBuffer` is written to."""
+
+    only_device: ClassVar[str | None] = None
+    """Set by a subclass whose slices run on that device alone, and in a batch of their own."""
 
     shape: BatchShape
     widths: Widths
-    source: Array
-    target: Array
+    input: Array
+    output: Array
     pinned: bool = False
-    owner: Any = None
-    resident: tuple[Array, Array] | None = None
-    """The times and values, if they are already on the GPU. The extent then counts no readings."""
+    """Whether a GPU can copy straight from and to both buffers."""
+    request: Any = None
+    """The caller's record of whose it is."""
     within: tuple[BatchShape, BatchShape] | None = None
-    """If the buffers hold more series than these: the extent of those before them, and of all."""
+    """If the buffers hold more series than these: the shape of those before them, and of all."""
 
     @classmethod
-    def allocate(cls, shape: BatchShape, widths: Widths, empty: Any = np.empty) -> "BatchSlice":
-        sizes = widths.batch_bytes(shape), widths.output_bytes(shape)
-        return cls(shape, widths, empty(sizes[0], np.uint8), empty(sizes[1], np.uint8))
+    def allocate(cls, shape: BatchShape, widths: Widths, empty: Allocator = np.empty) -> Self:
+        return cls(
+            shape, widths, empty(widths.input_bytes(shape), np.uint8), empty(widths.output_bytes(shape), np.uint8)
+        )
 
-    @classmethod
-    def of(cls, job: Job, part: slice, empty: Any = np.empty) -> "BatchSlice":
-        work = cls.allocate(job.shape(part), job.layout.recipe.widths, empty)
-        job.pack(part, work.batch)
-        return work
-
-    @property
     def batch(self) -> Batch:
-        return Batch.over(self.source, self.shape, self.widths)
+        return Batch.over(self.input, self.shape, self.widths)
 
-    @property
-    def out(self) -> OutputBuffer:
-        return OutputBuffer.over(self.target, self.shape, self.widths)
+    def output_buffer(self) -> OutputBuffer:
+        return OutputBuffer.over(self.output, self.shape, self.widths)
 
-    def halves(self) -> list["BatchSlice"]:
-        series, middle = series_of([self]), self.shape.series // 2
-        head, tail = BatchShape.of(series[:middle]), BatchShape.of(series[middle:])
-        residents: list[Any] = [None, None]
-        if self.resident:
-            times, values = self.resident
-            residents = [(times[rows], values[:, rows]) for rows in (slice(head.readings), slice(head.readings, None))]
-            head, tail = head._replace(readings=0), tail._replace(readings=0)
-        before, whole = self.within or (BatchShape(0, 0, 0, 0, 0, 0), self.shape)
-        return [
-            replace(self, shape=shape, within=(start, whole), resident=resident)
-            for shape, start, resident in zip(
-                (head, tail), (before, BatchShape.total([before, head])), residents, strict=True
-            )
-        ]
+    def halves(self) -> tuple[Self, Self]:
+        """Two slices over the same buffers."""
+        return self._split_after(BatchShape.of(series_of([self])[: self.shape.series // 2]))
+
+    def _split_after(self, head: BatchShape) -> tuple[Self, Self]:
+        tail = BatchShape(*(total - part for total, part in zip(self.shape, head, strict=True)))
+        before, whole = self.within or (BatchShape(), self.shape)
+        return (
+            replace(self, shape=head, within=(before, whole)),
+            replace(self, shape=tail, within=(BatchShape.total([before, head]), whole)),
+        )
 
 
-def total_shape(works: Sequence[BatchSlice]) -> BatchShape:
-    return works[0].shape if len(works) == 1 else BatchShape.total([work.shape for work in works])
+Slicer = Callable[[Packing, Array, Array, bool], Sequence[BatchSlice]]
+"""`batch_slices`, or a function that gives a subclass."""
 
 
-def series_of(works: Sequence[BatchSlice]) -> Array:
+def batch_slices(packing: Packing, input_buffer: Array, output_buffer: Array, pinned: bool) -> list[BatchSlice]:
+    regions = zip(packing.shapes, packing.inputs(input_buffer), packing.outputs(output_buffer), strict=True)
+    return [BatchSlice(shape, packing.widths, source, target, pinned) for shape, source, target in regions]
+
+
+def total_shape(slices: Sequence[BatchSlice]) -> BatchShape:
+    return slices[0].shape if len(slices) == 1 else BatchShape.total([each.shape for each in slices])
+
+
+def series_of(slices: Sequence[BatchSlice]) -> Array:
     """A copy of their SERIES records."""
-    records, size = [], SERIES.itemsize
-    for work in works:
-        start = size * work.within[0].series if work.within else 0
-        records.append(work.source[start : start + size * work.shape.series])
+    records = []
+    for each in slices:
+        start = SERIES.itemsize * each.within[0].series if each.within else 0
+        records.append(each.input[start : start + SERIES.itemsize * each.shape.series])
     return np.frombuffer(b"".join(records), SERIES)
-
-
-@dataclass(slots=True)
-class BatchReport:
-    device: str
-    shape: BatchShape
-    stage_seconds: dict[str, float]
-    empty_cells: int
-    transfer_bytes: dict[str, int] = field(default_factory=dict)
-    peak_gpu_bytes: int = 0
-
-
-class Run(Protocol):
-    """A batch that has been launched."""
-
-    def done(self) -> bool: ...
-
-    def finish(self) -> BatchReport:
-        """Wait until every work's frame is written."""

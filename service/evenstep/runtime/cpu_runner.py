@@ -1,4 +1,4 @@
-"""Running a batch on the CPU, in place where it is already packed."""
+"""Running a batch on the CPU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,14 @@ from time import perf_counter
 from evenstep.kernels.cpu import CpuDevice
 from evenstep.models.model import Model
 from evenstep.plan.recipe import Recipe
-from evenstep.runtime.batch_slice import BatchReport, BatchSlice, Run, total_shape
-from evenstep.runtime.concat import Merge
+from evenstep.runtime.batch_slice import BatchSlice
+from evenstep.runtime.compute import compute
+from evenstep.runtime.concat import Concatenation
+from evenstep.runtime.running_batch import BatchReport, RunningBatch
 
 
 @dataclass(slots=True)
-class _Finished:
+class _FinishedBatch:
     report: BatchReport
 
     def done(self) -> bool:
@@ -23,21 +25,23 @@ class _Finished:
 
 
 class CpuRunner:
+    """Runs a batch to its end in `start`: in place if it is one whole slice, and else on a copy."""
+
     device = CpuDevice()
 
-    def start(self, recipe: Recipe, model: Model | None, works: Sequence[BatchSlice]) -> Run:
-        marks, shape, merged, merge = [perf_counter()], total_shape(works), works[0], None
-        if len(works) > 1 or merged.within:
-            merged = BatchSlice.allocate(shape, recipe.widths)
-            merge = Merge(merged, works)
-            merge.gather()
-        batch, out = merged.batch, merged.out
-        batch.index()
-        recipe.compute(self.device, model, batch, out, lambda: marks.append(perf_counter()))
-        if merge:
-            merge.scatter()
+    def start(self, recipe: Recipe, model: Model | None, slices: Sequence[BatchSlice]) -> RunningBatch:
+        times = [perf_counter()]
+        copy = Concatenation(slices) if len(slices) > 1 or slices[0].within else None
+        whole = copy.whole if copy else slices[0]
+        batch = whole.batch()
+        batch.fill_starts()
+        out = whole.output_buffer()
+        compute(recipe, self.device, model, batch, out, lambda: times.append(perf_counter()))
+        if copy:
+            copy.split()
 
-        stages = {"preprocess": marks[1] - marks[0]}
+        stages = {"preprocess": times[1] - times[0]}
         if model:
-            stages["model"] = perf_counter() - marks[1]
-        return _Finished(BatchReport("cpu", shape, stages, int(out.series_stats[: len(recipe.values)].sum())))
+            stages["model"] = perf_counter() - times[1]
+        empty_cells = int(out.series_stats[: len(recipe.values)].sum())
+        return _FinishedBatch(BatchReport("cpu", whole.shape, stages, empty_cells))

@@ -1,4 +1,4 @@
-"""Readings that are grouped, sorted and kept on the GPU. Only their outline comes to the host."""
+"""Readings that cuDF groups and sorts, and that then stay on the GPU. Only their summary comes to the host."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 import pyarrow as pa
 import pylibcudf as plc
+from msgspec.structs import asdict
 
 from evenstep.core.arrays import Array, Ints, offsets_of
 from evenstep.core.cadence import median_gaps
@@ -14,6 +15,9 @@ from evenstep.core.instants import EARLIEST, LATEST, UNITS
 from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import SeriesSummary
 from evenstep.formats.rows import DEFAULT_ID
+from evenstep.plan.packing import Packing
+from evenstep.runtime.batch_slice import BatchSlice, batch_slices
+from evenstep.runtime.gpu_runner import ResidentSlice
 
 _TICKS = {
     plc.TypeId.TIMESTAMP_SECONDS: UNITS["s"],
@@ -25,19 +29,27 @@ _MOST_ID_BYTES = 2**26
 
 
 @dataclass(slots=True)
-class ResidentReadings:
+class CudfReadings:
+    """As `Readings`, but on the GPU."""
+
     summary: SeriesSummary
     offsets: Ints
     times: Array
     values: Array
     """[columns, readings]"""
 
-    def of(self, series: slice) -> tuple[Array, Array]:
-        rows = slice(self.offsets[series.start], self.offsets[series.stop])
-        return self.times[rows], self.values[:, rows]
+    def slices(self, packing: Packing, input_buffer: Array, output_buffer: Array, pinned: bool) -> list[BatchSlice]:
+        """A `Slicer` for the job that was planned from the summary, and so packed without any readings."""
+        slices: list[BatchSlice] = []
+        for series, each in zip(
+            packing.series(), batch_slices(packing, input_buffer, output_buffer, pinned), strict=True
+        ):
+            rows = slice(self.offsets[series.start], self.offsets[series.stop])
+            slices.append(ResidentSlice(**asdict(each), times=self.times[rows], values=self.values[:, rows]))
+        return slices
 
 
-def gather_on_gpu(ids: Any, times: Any, values: dict[str, Any], *, with_gaps: bool) -> ResidentReadings | None:
+def gather_on_gpu(ids: Any, times: Any, values: dict[str, Any], *, with_gaps: bool) -> CudfReadings | None:
     """From pylibcudf columns, on the current stream. None if any row is bad: the host's path will say why."""
     tick = _TICKS.get(times.type().id())
     if tick is None or times.size() == 0 or times.null_count() or (ids is not None and ids.null_count()):
@@ -54,18 +66,20 @@ def gather_on_gpu(ids: Any, times: Any, values: dict[str, Any], *, with_gaps: bo
     if ((series[1:] < series[:-1]) | ((series[1:] == series[:-1]) & (ticks[1:] < ticks[:-1]))).any():
         order = ticks.argsort()  # CuPy's sort is stable, so ties keep their row order
         order = order[series[order].argsort()]
-    instants, numbers = ticks[order] * tick, cupy.empty((len(values), len(ticks)))
+    instants = ticks[order] * tick
+    numbers = cupy.empty((len(values), len(ticks)))
     for row, column in zip(numbers, values.values(), strict=True):
         row[...] = _view(_floats(column), np.float64)[order]
 
     starts = series[order].searchsorted(cupy.arange(len(names) + 1, dtype=np.int32))
     counts, first, last = cupy.stack([starts[1:] - starts[:-1], instants[starts[:-1]], instants[starts[1:] - 1]]).get()
-    offsets, gaps = offsets_of(counts), None
+    offsets = offsets_of(counts)
+    gaps = None
     if with_gaps:
         medians, regular = median_gaps(instants, offsets, cupy)
         gaps = medians.get(), regular.get()
     cupy.cuda.get_current_stream().synchronize()  # the caller's columns may now be freed
-    return ResidentReadings(SeriesSummary(names, tuple(values), counts, first, last, gaps), offsets, instants, numbers)
+    return CudfReadings(SeriesSummary(names, tuple(values), counts, first, last, gaps), offsets, instants, numbers)
 
 
 def _view(column: Any, dtype: type) -> Array:
@@ -75,7 +89,8 @@ def _view(column: Any, dtype: type) -> Array:
 
 
 def _floats(column: Any) -> Any:
-    stream, float64 = cupy.cuda.get_current_stream(), plc.DataType(plc.TypeId.FLOAT64)
+    stream = cupy.cuda.get_current_stream()
+    float64 = plc.DataType(plc.TypeId.FLOAT64)
     if column.type() != float64:
         column = plc.unary.cast(column, float64, stream)
     if column.null_count():
@@ -87,7 +102,8 @@ def _number_series(ids: Any) -> tuple[list[str], Array] | None:
     """The ids in order of first appearance, and each row's place among them."""
     stream = cupy.cuda.get_current_stream()
     keys, indices = plc.transform.encode(plc.Table([ids]), stream)
-    (distinct,), codes = keys.columns(), _view(indices, np.int32)
+    (distinct,) = keys.columns()
+    codes = _view(indices, np.int32)
     if distinct.device_buffer_size() > _MOST_ID_BYTES:
         return None
     names = distinct.to_arrow(stream=stream).cast(pa.large_string())

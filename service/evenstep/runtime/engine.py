@@ -1,21 +1,23 @@
-"""The devices and the loaded models, and which device runs a batch."""
+"""The devices, the pipelines that are loaded on them, and which device runs a batch."""
 
 import contextlib
 import logging
 import math
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from evenstep.core.batch import BatchShape
-from evenstep.errors import SetupError, install_hint, quote
+from evenstep.errors import SetupError, UnavailableError, install_hint, quote
 from evenstep.kernels.device import DEVICE_PATTERN
 from evenstep.models.model import Model
-from evenstep.plan.config import Config
+from evenstep.plan.config import Pipeline
 from evenstep.plan.recipe import Recipe
-from evenstep.runtime.batch_slice import BatchSlice, Run, series_of, total_shape
+from evenstep.runtime.batch_slice import BatchSlice, series_of, total_shape
+from evenstep.runtime.compute import device_bytes
 from evenstep.runtime.cpu_runner import CpuRunner
+from evenstep.runtime.running_batch import RunningBatch
 
 if TYPE_CHECKING:
     from evenstep.runtime.gpu_runner import GpuRunner
@@ -23,57 +25,114 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True)
+class _LoadedPipeline:
+    pipeline: Pipeline
+    devices: tuple[str, ...] = ()
+    """Found on first use, as that may import the model's library."""
+    models: dict[str, Model] = field(default_factory=dict)
+    """By device, loaded on first use."""
+    crossover: float = math.inf
+
+
 class Engine:
+    """Runs batches of the pipelines that have been added to it. Several versions of one pipeline may be there."""
+
     def __init__(
-        self, config: Config, device: str = "cpu", vram_limit: int | None = None, *, owns_process: bool = False
+        self,
+        pipelines: Iterable[Pipeline],
+        device: str = "cpu",
+        vram_limit: int | None = None,
+        *,
+        owns_process: bool = False,
     ) -> None:
         """An engine that `owns_process` may limit other libraries' memory, and prepares everything at load."""
         if not re.fullmatch(DEVICE_PATTERN, device):
             raise SetupError(f"device {quote(device)} is not auto, cpu or cuda[:N]")
-        self.config, self.routes = config, device == "auto"
+        self._chooses_device = device == "auto"
         self.cpu = CpuRunner()
         self.gpu = None if device == "cpu" else _open_gpu(device, vram_limit, owns_process)
-        self.crossovers: dict[str, float] = {}
-        """By pipeline, the size of batch from which the GPU is faster."""
-        self.devices_for = cache(self._devices_for)
-        self._models: dict[tuple[str, str], Model] = {}
+        self._loaded: dict[tuple[str, str], _LoadedPipeline] = {}
+        for pipeline in pipelines:
+            self.add(pipeline)
 
-    def _devices_for(self, pipeline: str) -> tuple[str, ...]:
-        spec = self.config.pipelines[pipeline].model
-        if self.gpu is None or (spec and not spec.wants_gpu(insisted=not self.routes)):
-            return ("cpu",)
-        return ("cpu", "cuda") if self.routes and not (spec and spec.stays_on_one_device) else ("cuda",)
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        return [loaded.pipeline for loaded in self._loaded.values()]
 
-    def route(self, recipe: Recipe, works: Sequence[BatchSlice]) -> str:
-        devices = self.devices_for(recipe.pipeline)
-        if len(devices) == 1 or works[0].resident:
-            return devices[-1]
-        return (
-            "cuda" if size_of(recipe, total_shape(works)) >= self.crossovers.get(recipe.pipeline, math.inf) else "cpu"
-        )
+    def add(self, pipeline: Pipeline) -> None:
+        self._loaded.setdefault((pipeline.name, pipeline.version), _LoadedPipeline(pipeline))
 
-    def model(self, recipe: Recipe, device: str) -> Model | None:
-        spec, key = self.config.pipelines[recipe.pipeline].model, (recipe.pipeline, device)
-        if spec is None or recipe.call is None:
+    def remove(self, pipeline: Pipeline) -> None:
+        """Free this version's models. Call it between batches; any that are still queued for it get 503."""
+        del self._loaded[pipeline.name, pipeline.version]
+
+    def devices_for(self, pipeline: Pipeline) -> tuple[str, ...]:
+        """Where its batches may run. The GPU comes last."""
+        return self._devices(self._find(pipeline.name, pipeline.version))
+
+    def set_crossover(self, pipeline: Pipeline, size: float) -> None:
+        """Batches of this `routing_size` and more will go to the GPU."""
+        self._find(pipeline.name, pipeline.version).crossover = size
+
+    def route(self, recipe: Recipe, slices: Sequence[BatchSlice]) -> str:
+        loaded = self._find(recipe.pipeline, recipe.version)
+        devices = self._devices(loaded)
+        if len(devices) == 1 or slices[0].only_device:
+            return slices[0].only_device or devices[0]
+        return "cuda" if routing_size(recipe, total_shape(slices)) >= loaded.crossover else "cpu"
+
+    def can_use_cpu(self, recipe: Recipe, slices: Sequence[BatchSlice]) -> bool:
+        return not slices[0].only_device and "cpu" in self._devices(self._find(recipe.pipeline, recipe.version))
+
+    def bytes_needed(self, recipe: Recipe, slices: Sequence[BatchSlice], device: str) -> int:
+        shape = total_shape(slices)
+        model = self._model(recipe, device)
+        scratch = model.scratch_bytes(shape, series_of(slices), recipe.call) if model and recipe.call else 0
+        return device_bytes(recipe, shape) + scratch
+
+    def start(self, recipe: Recipe, slices: Sequence[BatchSlice], device: str) -> RunningBatch:
+        runner = self.gpu if device == "cuda" and self.gpu else self.cpu
+        return runner.start(recipe, self._model(recipe, device), slices)
+
+    def is_out_of_memory(self, error: BaseException, recipe: Recipe, device: str) -> bool:
+        """By the error's type or code, as the model's library defines them."""
+        loaded = self._loaded.get((recipe.pipeline, recipe.version))
+        model = loaded.models.get(device) if loaded else None
+        return isinstance(error, MemoryError) or (model is not None and model.is_out_of_memory(error))
+
+    def _find(self, name: str, version: str) -> _LoadedPipeline:
+        loaded = self._loaded.get((name, version))
+        if loaded is None:
+            detail = f"pipeline {quote(name)} was replaced or removed while this request waited; retry it"
+            raise UnavailableError(detail, code="pipeline_replaced")
+        return loaded
+
+    def _devices(self, loaded: _LoadedPipeline) -> tuple[str, ...]:
+        if not loaded.devices:
+            spec = loaded.pipeline.model
+            if self.gpu is None or (spec and not spec.wants_gpu(insisted=not self._chooses_device)):
+                loaded.devices = ("cpu",)
+            elif self._chooses_device and not (spec and spec.stays_on_one_device):
+                loaded.devices = ("cpu", "cuda")
+            else:
+                loaded.devices = ("cuda",)
+        return loaded.devices
+
+    def _model(self, recipe: Recipe, device: str) -> Model | None:
+        if recipe.call is None:
             return None
-        if key not in self._models:
+        loaded = self._find(recipe.pipeline, recipe.version)
+        if device not in loaded.models:
+            assert loaded.pipeline.model is not None
             gpu = self.gpu if device == "cuda" else None
             with gpu.current() if gpu else contextlib.nullcontext():
-                self._models[key] = spec.load((gpu or self.cpu).device)
-        return self._models[key]
-
-    def bytes_needed(self, recipe: Recipe, works: Sequence[BatchSlice], device: str) -> int:
-        shape, model = total_shape(works), self.model(recipe, device)
-        scratch = model.scratch_bytes(shape, series_of(works), recipe.call) if model and recipe.call else 0
-        return recipe.device_bytes(shape) + scratch
-
-    def start(self, recipe: Recipe, works: Sequence[BatchSlice], device: str) -> Run:
-        runner = self.gpu if device == "cuda" and self.gpu else self.cpu
-        return runner.start(recipe, self.model(recipe, device), works)
+                loaded.models[device] = loaded.pipeline.model.load((gpu or self.cpu).device)
+        return loaded.models[device]
 
 
-def size_of(recipe: Recipe, shape: BatchShape) -> int:
-    return max(shape.cells * recipe.preprocessed, shape.readings * len(recipe.values))
+def routing_size(recipe: Recipe, shape: BatchShape) -> int:
+    return max(shape.cells * recipe.grid_column_count, shape.readings * len(recipe.values))
 
 
 def _open_gpu(device: str, vram_limit: int | None, owns_process: bool) -> "GpuRunner | None":

@@ -7,31 +7,50 @@ buffers are held until the batch has finished; scratch memory is only ever touch
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import cupy
 import numpy as np
 from cupy.cuda import Event, Stream, runtime
 
 from evenstep.core.arrays import Array
-from evenstep.core.batch import Batch, OutputBuffer
+from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.errors import SetupError
 from evenstep.kernels.cuda.launch import CudaDevice
-from evenstep.kernels.cuda.memory import GpuMemory
+from evenstep.kernels.gpu_memory import GpuMemory
 from evenstep.models.model import Model
 from evenstep.plan.recipe import Recipe
-from evenstep.runtime.batch_slice import BatchReport, BatchSlice, Run, total_shape
-from evenstep.runtime.concat import Merge
+from evenstep.runtime.batch_slice import BatchSlice
+from evenstep.runtime.compute import compute
+from evenstep.runtime.concat import Concatenation
+from evenstep.runtime.running_batch import BatchReport, RunningBatch
 
 _DEFAULT_SHARE_OF_FREE = 0.8
 _CUDA_ERROR_NOT_READY = 600
 
 
+class ResidentSlice(BatchSlice, gc=False):
+    """A slice whose readings are already on the GPU. Its input buffer and its shape have none."""
+
+    only_device: ClassVar = "cuda"
+
+    times: Array = None
+    values: Array = None
+
+    def _split_after(self, head: BatchShape) -> tuple[Self, Self]:
+        first, second = super()._split_after(head._replace(readings=0))
+        for half, rows in ((first, slice(head.readings)), (second, slice(head.readings, None))):
+            half.times = self.times[rows]
+            half.values = self.values[:, rows]
+        return first, second
+
+
 @dataclass(slots=True)
-class _Launched:
+class _LaunchedBatch:
     report: BatchReport
     stages: dict[str, tuple[Event, Event]]
-    staged: BatchSlice
-    merge: Merge | None
+    on_host: BatchSlice
+    copy: Concatenation | None
     value_count: int
     device_buffers: tuple[Array, ...]
 
@@ -42,16 +61,18 @@ class _Launched:
     def finish(self) -> BatchReport:
         self.stages["d2h"][1].synchronize()
         self.device_buffers = ()
-        if self.merge:
-            self.merge.scatter()
+        if self.copy:
+            self.copy.split()
         self.report.stage_seconds = {
-            name: cupy.cuda.get_elapsed_time(*ends) / 1e3 for name, ends in self.stages.items()
+            name: cupy.cuda.get_elapsed_time(*events) / 1e3 for name, events in self.stages.items()
         }
-        self.report.empty_cells = int(self.staged.out.series_stats[: self.value_count].sum())
+        self.report.empty_cells = int(self.on_host.output_buffer().series_stats[: self.value_count].sum())
         return self.report
 
 
 class GpuRunner:
+    """One GPU, with its streams and its memory limit. `start` only launches a batch."""
+
     def __init__(self, index: int, vram_limit: int | None, *, owns_process: bool) -> None:
         if index >= (count := runtime.getDeviceCount()):
             raise SetupError(f"there is no GPU {index}: this machine has {count}")
@@ -59,7 +80,9 @@ class GpuRunner:
         with self._gpu:
             limit = vram_limit or int(_DEFAULT_SHARE_OF_FREE * runtime.memGetInfo()[0])
             self.memory = GpuMemory(limit, owns_process=owns_process)
-            self._inbound, self.stream, self._outbound = (Stream(non_blocking=True) for _ in range(3))
+            self._h2d_stream = Stream(non_blocking=True)
+            self.stream = Stream(non_blocking=True)
+            self._d2h_stream = Stream(non_blocking=True)
         self.device = CudaDevice(self.memory)
         self.pci_bus_id: str = self._gpu.pci_bus_id
 
@@ -69,51 +92,53 @@ class GpuRunner:
         with self._gpu, self.stream, cupy.cuda.using_allocator(self.memory.allocate):
             yield
 
-    def start(self, recipe: Recipe, model: Model | None, works: Sequence[BatchSlice]) -> Run:
+    def start(self, recipe: Recipe, model: Model | None, slices: Sequence[BatchSlice]) -> RunningBatch:
         with self.current():
             try:
-                return self._start(recipe, model, works)
+                return self._start(recipe, model, slices)
             except BaseException:
                 self._gpu.synchronize()  # nothing launched may outlive its buffers
                 raise
 
-    def _start(self, recipe: Recipe, model: Model | None, works: Sequence[BatchSlice]) -> Run:
-        widths, shape, staged, merge = recipe.widths, total_shape(works), works[0], None
-        if len(works) > 1 or staged.within or not staged.pinned:
-            staged = BatchSlice.allocate(shape, widths, self.empty_pinned)
-            merge = Merge(staged, works)
-            merge.gather()
-        source, target, on_host = staged.source, staged.target, staged.batch
-        on_host.index()
+    def _start(self, recipe: Recipe, model: Model | None, slices: Sequence[BatchSlice]) -> RunningBatch:
+        first = slices[0]
+        copy = Concatenation(slices, self.empty_pinned) if len(slices) > 1 or first.within or not first.pinned else None
+        on_host = copy.whole if copy else first
+        shape = on_host.shape
+        host_batch = on_host.batch()
+        host_batch.fill_starts()
 
         self.memory.start_batch()
-        with self._inbound:  # the pool keeps each stream's blocks apart, so no running kernel still uses this one
-            inputs = cupy.empty(source.size, np.uint8)
-        outputs = cupy.empty(target.size, np.uint8)
-        h2d = _copy(inputs, source, self._inbound)
+        with self._h2d_stream:  # the pool keeps each stream's blocks apart, so no running kernel still uses this one
+            inputs = cupy.empty(on_host.input.size, np.uint8)
+        outputs = cupy.empty(on_host.output.size, np.uint8)
+        h2d = _copy(inputs, on_host.input, self._h2d_stream)
 
-        batch = Batch.over(inputs, shape, widths)
-        if works[0].resident:
-            batch.times, batch.values = works[0].resident
-            batch.shape = shape._replace(readings=len(batch.times))
-        batch.host_series = on_host.series
+        batch = Batch.over(inputs, shape, recipe.widths)
+        batch.host_series = host_batch.series
+        if isinstance(first, ResidentSlice):
+            batch.times = first.times
+            batch.values = first.values
+            batch.shape = shape._replace(readings=len(first.times))
+        out = OutputBuffer.over(outputs, shape, recipe.widths)
         self.stream.wait_event(h2d[1])
-        marks = [self.stream.record(Event())]
-        out = OutputBuffer.over(outputs, shape, widths)
-        recipe.compute(self.device, model, batch, out, lambda: marks.append(self.stream.record(Event())))
-        marks.append(self.stream.record(Event()))
+        events = [self.stream.record(Event())]
+        compute(recipe, self.device, model, batch, out, lambda: events.append(self.stream.record(Event())))
+        started, preprocessed = events
+        ended = self.stream.record(Event())
 
-        self._outbound.wait_event(marks[2])
-        d2h = _copy(target, outputs, self._outbound)
-        stages = {"h2d": h2d, "preprocess": (marks[0], marks[1 if model else 2]), "d2h": d2h}
+        self._d2h_stream.wait_event(ended)
+        d2h = _copy(on_host.output, outputs, self._d2h_stream)
+        stages = {"h2d": h2d, "preprocess": (started, preprocessed if model else ended), "d2h": d2h}
         if model:
-            stages["model"] = marks[1], marks[2]
-        report = BatchReport("cuda", shape, {}, 0, {"h2d": source.size, "d2h": target.size}, self.memory.batch_peak())
-        return _Launched(report, stages, staged, merge, len(recipe.values), (inputs, outputs))
+            stages["model"] = preprocessed, ended
+        transfers = {"h2d": inputs.size, "d2h": outputs.size}
+        report = BatchReport("cuda", shape, {}, transfer_bytes=transfers, peak_gpu_bytes=self.memory.batch_peak())
+        return _LaunchedBatch(report, stages, on_host, copy, len(recipe.values), (inputs, outputs))
 
     @staticmethod
     def empty_pinned(size: int, dtype: type[np.uint8]) -> Array:
-        """As `cupyx` has it, which takes a tenth of a second to import."""
+        """As `cupyx.empty_pinned`, without the tenth of a second that `cupyx` takes to import."""
         return np.ndarray(size, dtype, cupy.cuda.alloc_pinned_memory(size))
 
     def pin(self, memory: Array) -> bool:
@@ -129,7 +154,7 @@ class GpuRunner:
         with contextlib.suppress(runtime.CUDARuntimeError), self._gpu:
             runtime.hostUnregister(memory.ctypes.data)
 
-    def is_poisoned(self) -> bool:
+    def has_fatal_error(self) -> bool:
         """After a fault such as an illegal access, every call fails until the process ends."""
         try:
             self._gpu.synchronize()

@@ -20,29 +20,31 @@ _FRONT_END_ENVIRONMENT = _ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}  # NumPy w
 
 
 class Child:
+    """A running worker or front end, and the channel by which it is controlled."""
+
     def __init__(self, process: asyncio.subprocess.Process, descriptor: int) -> None:
         self.process = process
         self.ready: Ready | None = None
         self.failure = ""
-        self._settled = asyncio.Event()
-        self.control = Channel(descriptor, self._receive, self._settled.set)
+        self._started_or_ended = asyncio.Event()
+        self.control = Channel(descriptor, self._receive, self._started_or_ended.set)
 
     @classmethod
-    async def start(cls, module: str, launch: ChildSpec) -> "Child":
+    async def start(cls, module: str, spec: ChildSpec) -> "Child":
         ours, theirs = socket.socketpair()
         with theirs:
-            launch = replace(launch, control_descriptor=theirs.fileno())
-            descriptors = launch.control_descriptor, launch.metrics_descriptor, launch.listener_descriptor
+            spec = replace(spec, control_descriptor=theirs.fileno())
+            descriptors = spec.control_descriptor, spec.metrics_descriptor, spec.listener_descriptor
             # In a session of its own, Ctrl-C reaches the supervisor alone, which then drains in order.
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", module),
                 stdin=asyncio.subprocess.PIPE,
                 pass_fds=[descriptor for descriptor in descriptors if descriptor is not None],
                 start_new_session=True,
-                env=(_ENVIRONMENT if launch.listener_descriptor is None else _FRONT_END_ENVIRONMENT) | dict(os.environ),
+                env=(_ENVIRONMENT if spec.listener_descriptor is None else _FRONT_END_ENVIRONMENT) | dict(os.environ),
             )
         assert process.stdin is not None
-        process.stdin.write(pickle.dumps(launch))
+        process.stdin.write(pickle.dumps(spec))
         process.stdin.close()
         return cls(process, ours.detach())
 
@@ -52,10 +54,10 @@ class Child:
                 self.ready = message
             elif isinstance(message, StartFailed):
                 self.failure = message.cause
-        self._settled.set()
+        self._started_or_ended.set()
 
     async def became_ready(self) -> bool:
-        await self._settled.wait()
+        await self._started_or_ended.wait()
         return self.ready is not None
 
     def kill(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeping one worker and the front ends running, linked, until a signal or a child that cannot start."""
+"""Keeping one worker and the front ends running and connected, until a signal or a child that cannot start."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,10 @@ from time import monotonic
 
 from evenstep.errors import SetupError
 from evenstep.ipc.child import ChildSpec
-from evenstep.ipc.messages import Drain, Link
-from evenstep.metrics.shared import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW, SharedMetrics
+from evenstep.ipc.messages import Connect, Drain
+from evenstep.ipc.shared_memory import SharedMemory, anonymous_file
+from evenstep.metrics.shared import SharedMetrics
+from evenstep.metrics.table import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW
 from evenstep.plan.config import Config
 from evenstep.plan.settings import Settings
 from evenstep.supervisor.children import Child
@@ -19,22 +21,29 @@ from evenstep.supervisor.listeners import is_loopback, open_listeners, url_of
 
 log = logging.getLogger(__name__)
 
-_FIRST_DELAY_S, _LONGEST_DELAY_S = 0.1, 5.0
+_FIRST_DELAY_S = 0.1
+_LONGEST_DELAY_S = 5.0
 _STABLE_AFTER_S = 10.0
 _RESTART_TRIES = 4
 _EXIT_GRACE_S = 2.0
-_LEFT_BY_THE_DEAD = ("queue_depth", "queue_full", "running_since", "held_bytes", "spare_bytes", "gpu_memory_used_bytes")
+_CLEARED_ON_EXIT = ("queue_depth", "queue_full", "running_since", "held_bytes", "spare_bytes", "gpu_memory_used_bytes")
 
 
 class Supervisor:
+    """Starts the children, replaces those that die or hang, and drains them. Each is known by its metrics row."""
+
     def __init__(self, settings: Settings, config: Config) -> None:
-        self._settings, self._config = settings, config
+        self._settings = settings
+        self._config = config
         # These outlive the front ends, so connections wait for a replacement rather than being reset.
         self._listeners = dict(enumerate(open_listeners(settings), FIRST_FRONT_END_ROW))
         self._url = url_of(self._listeners[FIRST_FRONT_END_ROW])
-        self._metrics = SharedMetrics(list(config.pipelines), settings.front_ends, SUPERVISOR_ROW)
+        size = SharedMetrics.size(settings.front_ends, len(config.pipelines))
+        self._metrics_memory = SharedMemory(anonymous_file(size), populate=False)
+        self._metrics = SharedMetrics(self._metrics_memory.bytes, settings.front_ends, SUPERVISOR_ROW)
+        self._metrics.set_pipelines(config.pipelines)
         self._children: dict[int, Child] = {}
-        self._linkable: dict[int, Child] = {}
+        self._ready: dict[int, Child] = {}
         self._stopping = asyncio.Event()
 
     async def run(self) -> None:
@@ -45,8 +54,8 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
 
-        keepers = [asyncio.create_task(self._keep(row)) for row in (WORKER_ROW, *self._listeners)]
-        tasks = [*keepers, asyncio.create_task(self._watch_for_hangs()), asyncio.create_task(self._drain())]
+        children = [asyncio.create_task(self._keep_running(row)) for row in (WORKER_ROW, *self._listeners)]
+        tasks = [*children, asyncio.create_task(self._watch_for_hangs()), asyncio.create_task(self._drain())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -76,17 +85,19 @@ class Supervisor:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(child.process.wait() for child in front_ends)), allowed_s)
 
-    async def _keep(self, row: int) -> None:
+    async def _keep_running(self, row: int) -> None:
         """Run one child and its replacements. Ends only by raising, when none can start."""
         name = "worker" if row == WORKER_ROW else "front_end"
-        tries_left, delay_s = 1, 0.0  # a first start that fails would fail again
+        tries_left = 1  # a first start that fails would fail again
+        delay_s = 0.0
         while not self._stopping.is_set():
-            self._children[row] = child = await Child.start(*self._launch(row))
+            self._children[row] = child = await self._start(row)
             if await child.became_ready():
-                self._link(row, child)
-            began_s, status = monotonic(), await child.ended()
-            self._linkable.pop(row, None)
-            for gauge in _LEFT_BY_THE_DEAD:
+                self._connect(row, child)
+            began_s = monotonic()
+            status = await child.ended()
+            self._ready.pop(row, None)
+            for gauge in _CLEARED_ON_EXIT:
                 self._metrics.set(gauge, 0, row)
             if self._stopping.is_set():
                 break
@@ -103,23 +114,22 @@ class Supervisor:
             await asyncio.sleep(delay_s)
         await asyncio.Future()
 
-    def _launch(self, row: int) -> tuple[str, ChildSpec]:
+    async def _start(self, row: int) -> Child:
         listener = None if row == WORKER_ROW else self._listeners[row].fileno()
-        launch = ChildSpec(self._settings, self._config, row, -1, self._metrics.memory.descriptor, listener)
-        return "evenstep.worker" if row == WORKER_ROW else "evenstep.frontend", launch
+        spec = ChildSpec(self._settings, self._config, row, -1, self._metrics_memory.descriptor, listener)
+        return await Child.start("evenstep.worker" if row == WORKER_ROW else "evenstep.frontend", spec)
 
-    def _link(self, row: int, child: Child) -> None:
-        self._linkable[row] = child
-        worker = self._linkable.get(WORKER_ROW)
+    def _connect(self, row: int, child: Child) -> None:
+        self._ready[row] = child
+        worker = self._ready.get(WORKER_ROW)
         if worker is None or worker.ready is None:
             return
-        for front_end in (
-            [each for each in self._linkable.values() if each is not worker] if child is worker else [child]
-        ):
+        front_ends = [each for each in self._ready.values() if each is not worker] if child is worker else [child]
+        for front_end in front_ends:
             for end, process in zip(socket.socketpair(), (worker, front_end), strict=True):
                 with end:
-                    process.control.send([Link()], end.fileno())
-        if len(self._linkable) == 1 + len(self._listeners):
+                    process.control.send([Connect()], end.fileno())
+        if len(self._ready) == 1 + len(self._listeners):
             log.info("ready", extra={"url": self._url, "device": worker.ready.device})
 
     async def _watch_for_hangs(self) -> None:
@@ -128,7 +138,7 @@ class Supervisor:
         while True:
             await asyncio.sleep(min(timeout_s / 10, 1.0))
             since_s = self._metrics.of_worker("running_since")
-            if since_s and monotonic() - since_s > timeout_s and (worker := self._linkable.pop(WORKER_ROW, None)):
+            if since_s and monotonic() - since_s > timeout_s and (worker := self._ready.pop(WORKER_ROW, None)):
                 log.error("a batch has hung; ending the worker", extra={"timeout_ms": self._settings.batch_timeout_ms})
                 worker.kill()
 

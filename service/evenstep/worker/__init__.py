@@ -1,1 +1,1 @@
-"""The offload worker, and the messages by which the other processes reach it."""
+"""The worker process: it queues the front ends' jobs, merges them into batches and runs those."""

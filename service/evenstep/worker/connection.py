@@ -2,122 +2,116 @@
 
 import weakref
 from collections import deque
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenstep.batching.batcher import QueueEntry, Slice
+from evenstep.batching.batcher import QueuedSlice, QueueEntry
+from evenstep.core.arrays import Array
 from evenstep.errors import QueueFullError
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.messages import (
-    Attach,
-    Cancel,
-    Decode,
-    Decoded,
-    Detach,
-    Failed,
-    Message,
-    Ready,
-    Submit,
-    lay_out_slices,
-)
+from evenstep.ipc.messages import Attach, Cancel, DecodeParquet, Detach, Failed, Message, ParquetDecoded, Ready, Submit
 from evenstep.ipc.shared_memory import SharedMemory
 from evenstep.plan.recipe import recipe_for
-from evenstep.runtime.batch_slice import BatchReport, BatchSlice
+from evenstep.runtime.batch_slice import Slicer, batch_slices
 from evenstep.runtime.engine import Engine
-from evenstep.worker.scheduler import DecodeTask, Item, Request, Scheduler
+from evenstep.runtime.running_batch import BatchReport
+from evenstep.worker.pending import DecodeTask, PendingRequest, QueueItem
+from evenstep.worker.scheduler import Scheduler
 
-if TYPE_CHECKING:
-    from evenstep.runtime.cudf_readings import ResidentReadings
-    from evenstep.worker.cudf_parquet import GpuParquet
+Decoder = Callable[[Array, DecodeParquet], tuple[ParquetDecoded, Slicer, BatchReport]]
+"""From a body: the answer, how to make the slices of the `Submit` that follows, and what decoding took."""
 
 _FILLS_A_BATCH = 2**62
+_QUEUE_FULL = QueueFullError("the queue is full; retry shortly")
 
 
 class _Segment:
     def __init__(self, memory: SharedMemory, engine: Engine) -> None:
-        self.bytes, gpu = memory.bytes, engine.gpu
-        self.pinned = gpu is not None and gpu.pin(self.bytes)
-        if gpu and self.pinned:
-            weakref.finalize(self, gpu.unpin, self.bytes)
+        self.bytes = memory.bytes
+        self.pinned = engine.gpu is not None and engine.gpu.pin(self.bytes)
+        if engine.gpu and self.pinned:
+            weakref.finalize(self, engine.gpu.unpin, self.bytes)
 
 
 class FrontEndConnection:
+    """Turns one front end's messages into queue entries. If that front end dies, its work is dropped."""
+
     def __init__(
-        self, descriptor: int, engine: Engine, parquet: "GpuParquet | None", scheduler: Scheduler, ready: Ready
+        self, descriptor: int, engine: Engine, decoder: Decoder | None, scheduler: Scheduler, ready: Ready
     ) -> None:
-        self._engine, self._parquet, self._scheduler = engine, parquet, scheduler
+        self._engine = engine
+        self._decoder = decoder
+        self._scheduler = scheduler
         self._segments: dict[int, _Segment] = {}
-        self._pending: dict[int, Request | DecodeTask] = {}
-        self._resident: dict[int, ResidentReadings] = {}
+        self._unanswered: dict[int, PendingRequest | DecodeTask] = {}
+        self._slicers: dict[int, Slicer] = {}
+        """By number, what finished decode tasks have left."""
         self._channel = Channel(descriptor, self._receive, self._drop_all, scheduler.poller)
         self._channel.send([ready])
 
     def _receive(self, messages: list[Message]) -> None:
         refusals: list[Message] = []
         for message in messages:
-            if isinstance(message, (Submit, Decode)):
-                waiting = self._request(message) if isinstance(message, Submit) else self._chore(message)
-                self._pending[message.number] = waiting
-                if not self._scheduler.offer(waiting.entry):
+            if isinstance(message, (Submit, DecodeParquet)):
+                pending = self._request(message) if isinstance(message, Submit) else self._decode_task(message)
+                self._unanswered[message.number] = pending
+                if not self._scheduler.offer(pending.entry):
                     self._drop(message.number)
-                    refusals.append(Failed(message.number, QueueFullError.status, "the queue is full; retry shortly"))
+                    refusals.append(Failed.of(message.number, _QUEUE_FULL))
             elif isinstance(message, Cancel):
                 self._drop(message.number)
             elif isinstance(message, Attach):
-                memory = SharedMemory(message.size, self._channel.descriptors.popleft())
+                memory = SharedMemory(self._channel.descriptors.popleft())
                 self._segments[message.segment] = _Segment(memory, self._engine)
             elif isinstance(message, Detach):
                 del self._segments[message.segment]
         if refusals:
             self._channel.send(refusals)
 
-    def _request(self, submit: Submit) -> Request:
-        recipe, resident = recipe_for(submit.key), self._resident.pop(submit.number, None)
-        widths, segment = recipe.widths, self._segments.get(submit.segment)
-        key = submit.number if resident else submit.key  # readings on the GPU cannot be staged with others
-        entry: QueueEntry[Item] = QueueEntry(key, deque(), 0, submit.low, submit.requests)
-        request = Request(submit, self._channel, self._pending, recipe, entry, len(submit.slices), segment)
+    def _request(self, submit: Submit) -> PendingRequest:
+        packing = submit.packing
+        slicer = self._slicers.pop(submit.number, batch_slices)
+        segment = self._segments.get(submit.segment)
+        payload = bytearray(0 if segment else packing.output_bytes)
+        if segment:
+            slices = slicer(packing, segment.bytes, segment.bytes[packing.input_bytes :], segment.pinned)
+        else:
+            slices = slicer(packing, np.frombuffer(submit.payload, np.uint8), np.frombuffer(payload, np.uint8), False)
 
-        batches, frames = lay_out_slices([shape for shape, _ in submit.slices], widths)
-        request.reply, entry.bytes = bytearray(0 if segment else frames[-1].stop), batches[-1].stop + frames[-1].stop
-        source = segment.bytes if segment else np.frombuffer(submit.payload, np.uint8)
-        target = source[batches[-1].stop :] if segment else np.frombuffer(request.reply, np.uint8)
-        series = slice(0, 0)
-        for (shape, cells), batch, frame in zip(submit.slices, batches, frames, strict=True):
-            series = slice(series.stop, series.stop + shape.series)
-            work = BatchSlice(
-                shape, widths, source[batch], target[frame], segment is not None and segment.pinned, request
-            )
-            work.resident = resident.of(series) if resident else None
-            entry.slices.append(Slice(shape.series, cells, work))
+        key = submit.number if slices[0].only_device else packing.key
+        size = packing.input_bytes + packing.output_bytes
+        entry: QueueEntry[QueueItem] = QueueEntry(key, deque(), size, submit.low, submit.requests)
+        recipe = recipe_for(packing.key)
+        request = PendingRequest(submit, self._channel, self._unanswered, recipe, entry, len(slices), segment, payload)
+        for each, cost in zip(slices, packing.costs, strict=True):
+            each.request = request
+            entry.slices.append(QueuedSlice(each.shape.series, cost, each))
         return request
 
-    def _chore(self, decode: Decode) -> DecodeTask:
-        entry: QueueEntry[Item] = QueueEntry(decode.number, deque(), decode.size, decode.low)
-        chore = DecodeTask(
-            decode.number, decode.pipeline, entry, partial(self._decode, decode, self._segments[decode.segment])
-        )
-        entry.slices.append(Slice(1, _FILLS_A_BATCH, chore))
-        return chore
+    def _decode_task(self, message: DecodeParquet) -> DecodeTask:
+        entry: QueueEntry[QueueItem] = QueueEntry(message.number, deque(), message.size, message.low)
+        run = partial(self._decode, message, self._segments[message.segment])
+        task = DecodeTask(message.number, message.pipeline, entry, run)
+        entry.slices.append(QueuedSlice(1, _FILLS_A_BATCH, task))
+        return task
 
-    def _decode(self, decode: Decode, segment: _Segment) -> BatchReport:
-        assert self._parquet is not None
-        readings, report = self._parquet.decode(segment.bytes[: decode.size], decode)
-        with self._scheduler.turn:  # a cancellation must find the request either pending or resident
-            if self._pending.pop(decode.number, None):
-                if readings:
-                    self._resident[decode.number] = readings
-                self._channel.send([Decoded.of(decode.number, readings.summary if readings else None)])
+    def _decode(self, message: DecodeParquet, segment: _Segment) -> BatchReport:
+        assert self._decoder is not None
+        answer, slicer, report = self._decoder(segment.bytes[: message.size], message)
+        with self._scheduler.lock:  # a cancellation must find either the task or its slicer
+            if self._unanswered.pop(message.number, None):
+                self._slicers[message.number] = slicer
+                self._channel.send([answer])
         return report
 
     def _drop(self, number: int) -> None:
-        self._resident.pop(number, None)
-        if request := self._pending.pop(number, None):
-            self._scheduler.cancel(request.entry)
+        self._slicers.pop(number, None)
+        if pending := self._unanswered.pop(number, None):
+            self._scheduler.cancel(pending.entry)
 
     def _drop_all(self) -> None:
-        for number in [*self._pending, *self._resident]:
+        for number in [*self._unanswered, *self._slicers]:
             self._drop(number)
         self._segments.clear()

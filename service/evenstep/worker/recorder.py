@@ -8,61 +8,66 @@ from typing import Any
 
 from evenstep.metrics.shared import SharedMetrics
 from evenstep.plan.recipe import Recipe
-from evenstep.runtime.batch_slice import BatchReport
 from evenstep.runtime.engine import Engine
+from evenstep.runtime.running_batch import BatchReport
 
 
 class Recorder:
+    """Writes what the executor does to the worker's row of the shared metrics."""
+
     def __init__(self, metrics: SharedMetrics, engine: Engine) -> None:
-        self._metrics, self._gpu = metrics, engine.gpu
-        self._busy_since = 0.0
+        self._metrics = metrics
+        self._gpu = engine.gpu
+        self._busy_since_s = 0.0
         self._nvml: Any = None
         self._earlier_high_water = metrics.of_worker("gpu_memory_high_water_bytes")
         metrics.set("running_alone", 0)
         if self._gpu:
             metrics.set("gpu_memory_limit_bytes", self._gpu.memory.limit)
-            self.memory()
+            self.gpu_memory()
             self.sample_utilization()
             metrics.set("has_gpu", 1)
 
     def running(self, since_s: Sequence[float], alone: int) -> None:
-        """Publish what is running, so that a hang can be noticed and a crash laid at the right request's door."""
-        now = monotonic()
-        if self._busy_since:
-            self._metrics.add(("worker_busy_seconds_total",), now - self._busy_since)
-        self._busy_since = now if since_s else 0.0
+        """Publish what is running. The supervisor finds a hang by it, and a front end the request behind a crash."""
+        now_s = monotonic()
+        if self._busy_since_s:
+            self._metrics.add(("worker_busy_seconds_total",), now_s - self._busy_since_s)
+        self._busy_since_s = now_s if since_s else 0.0
         self._metrics.set("running_since", min(since_s, default=0.0))
         self._metrics.set("running_alone", alone)
 
-    def waited(self, recipe: Recipe, seconds: float, requests: int) -> None:
-        self._metrics.observe(("queue_wait_seconds", recipe.pipeline), seconds, requests)
+    def queue_wait(self, recipe: Recipe, seconds: float, requests: int) -> None:
+        self._metrics.pipeline(recipe.pipeline).observe(("queue_wait_seconds",), seconds, requests)
 
     def split(self, reason: str) -> None:
         self._metrics.add(("batch_splits_total", reason))
 
     def batch(self, recipe: Recipe, trigger: str, report: BatchReport) -> None:
-        metrics, pipeline = self._metrics, recipe.pipeline
-        metrics.add(("batches_total", pipeline, report.device, trigger))
-        metrics.observe(("batch_size", pipeline), report.shape.series)
-        metrics.add(("cells_total", "true"), report.empty_cells)
-        metrics.add(("cells_total", "false"), report.shape.cells * len(recipe.values) - report.empty_cells)
-        self.stages(pipeline, report)
+        of_pipeline = self._metrics.pipeline(recipe.pipeline)
+        of_pipeline.add(("batches_total", report.device, trigger))
+        of_pipeline.observe(("batch_size",), report.shape.series)
         if report.device == "cuda":
-            metrics.observe(("batch_gpu_memory_bytes", pipeline), report.peak_gpu_bytes)
+            of_pipeline.observe(("batch_gpu_memory_bytes",), report.peak_gpu_bytes)
+        self._metrics.add(("cells_total", "true"), report.empty_cells)
+        self._metrics.add(("cells_total", "false"), report.shape.cells * len(recipe.values) - report.empty_cells)
+        self.stages(recipe.pipeline, report)
 
     def stages(self, pipeline: str, report: BatchReport) -> None:
+        of_pipeline = self._metrics.pipeline(pipeline)
         for stage, seconds in report.stage_seconds.items():
-            self._metrics.observe(("stage_seconds", pipeline, report.device, stage), seconds)
+            of_pipeline.observe(("stage_seconds", report.device, stage), seconds)
         for direction, size in report.transfer_bytes.items():
             self._metrics.add(("transfers_total", direction))
             self._metrics.add(("transfer_bytes_total", direction), size)
         if report.device == "cuda":
-            self.memory()
+            self.gpu_memory()
 
-    def memory(self) -> None:
+    def gpu_memory(self) -> None:
         if self._gpu:
-            self._metrics.set("gpu_memory_used_bytes", self._gpu.memory.held)
-            self._metrics.set("gpu_memory_high_water_bytes", max(self._earlier_high_water, self._gpu.memory.high_water))
+            memory = self._gpu.memory
+            self._metrics.set("gpu_memory_used_bytes", memory.held)
+            self._metrics.set("gpu_memory_high_water_bytes", max(self._earlier_high_water, memory.high_water))
 
     def sample_utilization(self) -> None:
         assert self._gpu is not None

@@ -7,8 +7,8 @@ import cupy
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch
-from evenstep.kernels.cuda.memory import GpuMemory
 from evenstep.kernels.cuda.source import OPTIONS, source
+from evenstep.kernels.gpu_memory import GpuMemory
 
 
 @cache

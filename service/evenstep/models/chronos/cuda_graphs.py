@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from evenstep.kernels.cuda.memory import GpuMemory
+from evenstep.kernels.gpu_memory import GpuMemory
 from evenstep.models.torch.context import TorchContext
 
 _SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)

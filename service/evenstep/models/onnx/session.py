@@ -13,7 +13,7 @@ from evenstep.kernels.device import Device
 from evenstep.models.user import Predict
 
 if TYPE_CHECKING:
-    from evenstep.kernels.cuda.memory import GpuMemory
+    from evenstep.kernels.gpu_memory import GpuMemory
 
 _CUDA = "CUDAExecutionProvider"
 

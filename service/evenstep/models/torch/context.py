@@ -12,7 +12,7 @@ from evenstep.core.threads import usable_cores
 from evenstep.kernels.device import Device
 
 if TYPE_CHECKING:
-    from evenstep.kernels.cuda.memory import GpuMemory
+    from evenstep.kernels.gpu_memory import GpuMemory
 
 
 class TorchContext:

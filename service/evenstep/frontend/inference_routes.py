@@ -4,26 +4,20 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import numpy as np
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 
 from evenstep.core.version import __version__
-from evenstep.errors import UnknownPipelineError
 from evenstep.formats.inference import DATATYPES
-from evenstep.plan.config import Config, Pipeline
+from evenstep.frontend.front_end import FrontEnd
+from evenstep.plan.config import Pipeline
 from evenstep.plan.query import make_query
 from evenstep.plan.samples import required_columns
 
 
-def model_routes(config: Config, require_ready: Callable[[], Awaitable[object]]) -> APIRouter:
+def inference_routes(front_end: FrontEnd, require_ready: Callable[[], Awaitable[object]]) -> APIRouter:
     router = APIRouter(
         prefix="/v2", tags=["Open Inference Protocol"], responses={404: {"description": "No such model"}}
     )
-
-    def find(name: str) -> Pipeline:
-        try:
-            return config.pipeline(name)
-        except UnknownPipelineError as error:
-            raise HTTPException(404, str(error)) from None
 
     @router.get("", summary="The server's metadata")
     async def server() -> dict[str, Any]:
@@ -40,17 +34,17 @@ def model_routes(config: Config, require_ready: Callable[[], Awaitable[object]])
 
     @router.get("/models", summary="The pipelines' names")
     async def models() -> dict[str, list[str]]:
-        return {"models": list(config.pipelines)}
+        return {"models": list(front_end.config.pipelines)}
 
     @router.get("/models/{name}", summary="A pipeline's tensors, with its default options")
     @router.get("/models/{name}/versions/1", include_in_schema=False)
     async def model(name: str) -> dict[str, Any]:
-        return _metadata(find(name))
+        return _metadata(front_end.config.pipeline(name))
 
     @router.get("/models/{name}/ready", summary="Whether a pipeline can answer")
     @router.get("/models/{name}/versions/1/ready", include_in_schema=False)
     async def model_ready(name: str) -> dict[str, Any]:
-        pipeline = find(name)
+        pipeline = front_end.config.pipeline(name)
         await require_ready()
         return {"name": pipeline.name, "ready": True}
 
@@ -63,11 +57,13 @@ def _metadata(pipeline: Pipeline) -> dict[str, Any]:
 
     columns = required_columns(pipeline)
     outputs = make_query(pipeline, {}).layout(columns).outputs
-    times, offsets = tensor("timestamps", np.int64), tensor("offsets", np.int64)
+    times = tensor("timestamps", np.int64)
+    offsets = tensor("offsets", np.int64)
+    values = tensor("values", np.float64, len(columns)) if len(columns) > 1 else tensor("values", np.float64)
     return {
         "name": pipeline.name,
         "versions": ["1"],
         "platform": "evenstep",
-        "inputs": [times, tensor("values", np.float64, *[len(columns)] * (len(columns) > 1)), offsets],
+        "inputs": [times, values, offsets],
         "outputs": [times, offsets, *(tensor(name, output.dtype) for name, output in outputs.items())],
     }

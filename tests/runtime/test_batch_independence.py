@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenstep.local.engine import local_engine
-from evenstep.runtime.batch_slice import BatchSlice
+from evenstep.runtime.packed_job import PackedJob
 from tests.support.calls import plan
 from tests.support.reference import ragged_frames
 
@@ -19,15 +19,16 @@ OWN = [
 ]
 
 
-def work_for(frame, query):
+def slice_for(frame, query):
     job = plan(frame[["id", "timestamp", "x"]].to_csv(index=False), f"{SHARED}&{query}", pipeline="outliers")
-    return job.layout.recipe, BatchSlice.of(job, slice(0, len(job.series)))
+    return job.layout.recipe, PackedJob(job).slices[0]
 
 
-def outputs(work):
+def outputs(each):
     """A copy of the results, which are then overwritten so that the next run must write them all."""
-    found = [array.copy() for array in (work.out.notes, work.out.numbers, work.out.flags)]
-    work.target[:] = 1
+    out = each.output_buffer()
+    found = [array.copy() for array in (out.series_stats, out.numbers, out.flags)]
+    each.output[:] = 1
     return found
 
 
@@ -35,17 +36,17 @@ def outputs(work):
 @given(st.lists(st.tuples(ragged_frames, st.sampled_from(OWN)), min_size=2, max_size=5))
 def test_alone_merged_and_halved_agree_to_the_bit(device, requests):
     engine = local_engine(None, device).engine
-    recipes, works = zip(*(work_for(*request) for request in requests), strict=True)
+    recipes, slices = zip(*(slice_for(*request) for request in requests), strict=True)
     assert len({recipe.key() for recipe in recipes}) == 1
 
     def results(batches):
         for batch in batches:
             engine.start(recipes[0], batch, device).finish()
-        return [outputs(work) for work in works]
+        return [outputs(each) for each in slices]
 
-    alone = results([work] for work in works)
-    np.testing.assert_equal(results([works]), alone)
-    pieces = works
+    alone = results([each] for each in slices)
+    np.testing.assert_equal(results([slices]), alone)
+    pieces = slices
     for _ in range(2):
-        pieces = [half for work in pieces for half in (work.halves() if work.shape.series > 1 else [work])]
+        pieces = [half for each in pieces for half in (each.halves() if each.shape.series > 1 else [each])]
         np.testing.assert_equal(results([pieces[::2], pieces[1::2]]), alone)

@@ -1,0 +1,93 @@
+"""`POST /v1/pipelines/{name}`: options in the query string, and a table in any format each way."""
+
+import asyncio
+from functools import lru_cache
+from urllib.parse import parse_qs
+from urllib.parse import quote as percent_encode
+
+from evenstep.core.batch import OutputBuffer
+from evenstep.core.readings import Faults, Readings
+from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.compression import decompress
+from evenstep.formats.media import QUICK_BODY_BYTES, BodyFormat, Media, body_format, decode, encode, reply_media
+from evenstep.formats.single_series import SingleSeries, read_single_series
+from evenstep.frontend.context import AnyJob, Reply, RequestContext
+from evenstep.frontend.cudf_parquet import decode_with_cudf
+from evenstep.plan.config import Pipeline
+from evenstep.plan.query import Query, make_query
+from evenstep.plan.single_series import SingleSeriesJob
+
+_TEXT_MEDIA = (Media.JSON, Media.NDJSON, Media.CSV)
+_MOST_HEADER_BYTES = 1024  # nginx allows 4 KiB for all of a reply's headers
+_PLAIN_JSON = BodyFormat(Media.JSON)
+_LIST_OPTIONS = {"features", "columns", "quantiles", "id_column", "time_column", "value_columns", "missing_values"}
+_CONTENT_TYPES = {media: b"content-type: %b\r\n" % media.encode() for media in Media} | {
+    Media.CSV: b"content-type: text/csv; charset=utf-8\r\n"
+}
+
+
+class TableCodec:
+    """The `Codec` of /v1. Bad options and formats are refused when it is made, before the body is read."""
+
+    def __init__(self, context: RequestContext) -> None:
+        self._context = context
+        self.query = _query(context.pipeline, context.request.query)
+        self.faults = Faults(self.query.options.on_error == "skip")
+        header = context.request.headers.get
+        self._format, self._reply_media = _formats(
+            header(b"content-type", b""), header(b"content-encoding", b""), header(b"accept", b"")
+        )
+
+    async def decode(self, body: bytes) -> Readings | SingleSeries:
+        self._context.apply_deadline(self.query)
+        form = self._format
+        options = self.query.options
+        limits = self._context.front_end.limits
+
+        # Only short, plain text is decoded on the loop. Any other body may expand.
+        if len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA:
+            is_plain_json = form == _PLAIN_JSON and self._reply_media is Media.JSON and not options.value_columns
+            if is_plain_json and (series := read_single_series(body, options)):
+                return series
+            return decode(body, form, options, limits, self.faults)
+
+        if form.codec:
+            body = await asyncio.to_thread(decompress, body, form.codec, limits)
+        if form.media is Media.PARQUET and (readings := await decode_with_cudf(self._context, body, self.query)):
+            return readings
+        return await asyncio.to_thread(decode, body, form._replace(codec=None), options, limits, self.faults)
+
+    def encode(self, job: AnyJob, outputs: list[OutputBuffer]) -> Reply:
+        headers = _CONTENT_TYPES[self._reply_media]
+        if isinstance(job, SingleSeriesJob):
+            return Reply(headers, [job.write_json(outputs[0])])
+        result = job.result(outputs)
+        if result.errors is not None:
+            headers += b"x-skipped-series: %d\r\n" % len(result.errors)
+        if job.readings.ignored:
+            headers += b"x-ignored-columns: %b\r\n" % _header_list(job.readings.ignored)
+        return Reply(headers, encode(result, self._reply_media, self.query.options.time_format))
+
+
+def _header_list(names: tuple[str, ...]) -> bytes:
+    """Percent-encoded, so that a name can hold any character. Those past the length limit are shown as `...`."""
+    listed = ",".join(percent_encode(name, safe="") for name in names)
+    if len(listed) > _MOST_HEADER_BYTES:
+        listed = ",".join([*listed[:_MOST_HEADER_BYTES].split(",")[:-1], "..."])
+    return listed.encode()
+
+
+@lru_cache(maxsize=256)
+def _query(pipeline: Pipeline, query_string: bytes) -> Query:
+    options = {}
+    for name, values in parse_qs(query_string.decode(errors="replace"), keep_blank_values=True).items():
+        if name not in _LIST_OPTIONS and len(set(values)) > 1:
+            raise InvalidInputError(f"option {quote(name)} is given twice", code="invalid_option", option=name)
+        options[name] = ",".join(dict.fromkeys(values))
+    return make_query(pipeline, options)
+
+
+@lru_cache(maxsize=64)
+def _formats(*headers: bytes) -> tuple[BodyFormat, Media]:
+    content_type, content_encoding, accept = (header.decode("latin-1") for header in headers)
+    return body_format(content_type, content_encoding), reply_media(accept)

@@ -1,4 +1,4 @@
-"""`python -m loadtest`."""
+"""`python -m loadtest`: run the load test and write its report."""
 
 import signal
 import sys
@@ -20,9 +20,10 @@ def _run(plan: Plan) -> int:
     report = load_test(plan)
     print("", *report.findings, *(f"Warning: {line}" for line in report.warnings), sep="\n", flush=True)
     (plan.output / "report.json").write_bytes(msgspec.json.format(msgspec.json.encode(report)))
-    (page := plan.output / "report.html").write_text(render_page(report), "utf-8")
+    page = plan.output / "report.html"
+    page.write_text(render_page(report), "utf-8")
     print(f"Wrote {page} and report.json")
-    return 0 if report.sound() else 1
+    return 0 if report.is_valid() else 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

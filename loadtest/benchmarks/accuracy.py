@@ -10,18 +10,23 @@ import pandas as pd
 
 from evenstep import transform
 
-HISTORY, HORIZON, STRIDE = 672, 24, 197
+HISTORY = 672
+HORIZON = 24
+STRIDE = 197
 
 
 def backtest(frame: pd.DataFrame, **options: Any) -> pd.DataFrame:
     """For each id, the mean absolute error over seasonal naive's, and the share that the 80% band covers."""
     scores = {}
     for name, rows in transform(frame, step="1h").groupby("id", sort=False):
-        values, times = rows.iloc[:, 2].to_numpy(), rows["timestamp"].array
+        values = rows.iloc[:, 2].to_numpy()
+        times = rows["timestamp"].array
         cuts = np.arange(HISTORY, len(values) - HORIZON + 1, STRIDE)[:, None]
-        past, future = (cuts + np.arange(-HISTORY, 0)).ravel(), (cuts + np.arange(HORIZON)).ravel()
+        past = (cuts + np.arange(-HISTORY, 0)).ravel()
+        future = (cuts + np.arange(HORIZON)).ravel()
         histories = pd.DataFrame({"id": np.repeat(cuts, HISTORY), "timestamp": times[past], "y": values[past]})
-        result, truth = transform(histories, "forecast", horizon=HORIZON, **options), values[future]
+        result = transform(histories, "forecast", horizon=HORIZON, **options)
+        truth = values[future]
         scores[name] = {
             "error_ratio": np.abs(result["y_forecast"] - truth).mean()
             / np.abs(values[future - HORIZON] - truth).mean(),

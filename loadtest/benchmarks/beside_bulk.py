@@ -20,17 +20,17 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=8, help="for each bulk format")
     flags = parser.parse_args()
     print_machine()
-    table, small = reference_workload(), json_request(reference_workload(1), "outliers")
-    bulks = {media.name: table_request(table, media) for media in (Media.ARROW, Media.CSV)} | {
-        "JSON": json_request(table)
-    }
+    table = reference_workload()
+    small = json_request(reference_workload(1), "outliers")
+    bulks = {media.name: table_request(table, media) for media in (Media.ARROW, Media.CSV, Media.JSON)}
     with Service(device=flags.device) as service:
         for name, bulk in bulks.items():
             with (
                 Traffic(Load(service.port, bulk, flags.seconds + 1, 1)) as background,
                 Traffic(Load(service.port, small, flags.seconds, 200, _RATE)) as foreground,
             ):
-                outcomes, bulk_counts = foreground.outcomes(), background.outcomes().counts()
+                outcomes = foreground.outcomes()
+                bulk_counts = background.outcomes().counts()
             assert [*outcomes.counts(), *bulk_counts] == [200, 200]
             label = f"p99 beside {bulk_counts[200]} bulk requests in {name}"
             report(label, 1e3 * np.quantile(outcomes.latency_s, 0.99), "ms", at_most=50)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture", help="its ending picks the format")
-    picture, bench = parser.parse_args().picture, json.load(sys.stdin)
+    picture = parser.parse_args().picture
+    bench = json.load(sys.stdin)
     if bench["gpu"] is None:
         parser.error("this benchmark ran without a GPU")
     figure = Figure(figsize=(8, 4), layout="constrained")

@@ -24,8 +24,9 @@ def _side_by_side(*works: Callable[[], object]) -> list[float]:
 
 
 def cpu_against_dataframes(engine: Engine, table: pa.Table) -> float:
-    """Gives polars' time."""
-    in_pandas, in_polars = table.to_pandas(), pl.from_arrow(table)
+    """Return polars' time."""
+    in_pandas = table.to_pandas()
+    in_polars = pl.from_arrow(table)
     ours = Trial(engine, "cpu", table, **OPTIONS)
     require_equal(ours.columns(), with_pandas(in_pandas))
     require_equal(ours.columns(), with_polars(in_polars))
@@ -44,19 +45,19 @@ def cpu_against_dataframes(engine: Engine, table: pa.Table) -> float:
     return polars_ms
 
 
-def gpu_against_the_bus(engine: Engine, table: pa.Table) -> float:
+def gpu_against_copies(engine: Engine, table: pa.Table) -> float:
     import cupy
 
-    whole, sliced = (
-        Trial(engine, "cuda", table, **OPTIONS),
-        Trial(engine, "cuda", table, policy=BatchPolicy(), **OPTIONS),
-    )
+    whole = Trial(engine, "cuda", table, **OPTIONS)
+    sliced = Trial(engine, "cuda", table, policy=BatchPolicy(), **OPTIONS)
     require_equal(sliced.columns(), with_pandas(table.to_pandas()))
     report("GPU, pinned host to pinned host, as one batch", median_ms(whole, 200), "ms", at_most=1.5)
     for stage, seconds in whole().stage_seconds.items():
         report(f"  of which {stage}", 1e3 * seconds, "ms")
-    source, target = whole.packed.slices[0].input, whole.packed.slices[0].output
-    inputs, outputs = cupy.empty_like(source), cupy.empty_like(target)
+    source = whole.packed.slices[0].input
+    target = whole.packed.slices[0].output
+    inputs = cupy.empty_like(source)
+    outputs = cupy.empty_like(target)
     ms, floor_ms = by_turns_ms(
         lambda: median_ms(sliced, 20),
         lambda: median_ms(lambda: (inputs.set(source), outputs.get(out=target)), 20),
@@ -87,8 +88,8 @@ def one_long_series(engine: Engine, device: str, table: pa.Table) -> None:
     """A million cells more, as one series and as 2,500."""
     even = reference_workload(IDS + 1_000_000 // MINUTES)
     extra = even.slice(np.searchsorted(even["id"].to_numpy(zero_copy_only=False), f"dev-{IDS:05}"))
-    lap = extra["id"].combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
-    times = pa.array(extra["timestamp"].to_numpy() + lap * np.timedelta64(MINUTES, "m"), extra["timestamp"].type)
+    block = extra["id"].combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
+    times = pa.array(extra["timestamp"].to_numpy() + block * np.timedelta64(MINUTES, "m"), extra["timestamp"].type)
     skewed = pa.concat_tables(
         [table, pa.table([pa.repeat("long", len(extra)), times, extra["value"]], table.column_names)]
     )
@@ -101,12 +102,13 @@ def one_long_series(engine: Engine, device: str, table: pa.Table) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    engine, table = Engine(load_config().pipelines.values(), parser.parse_args().device), reference_workload()
+    engine = Engine(load_config().pipelines.values(), parser.parse_args().device)
+    table = reference_workload()
     print_machine()
     polars_ms = cpu_against_dataframes(engine, table)
     one_long_series(engine, "cpu", table)
     if engine.gpu:
-        gpu_ms = gpu_against_the_bus(engine, table)
+        gpu_ms = gpu_against_copies(engine, table)
         report("GPU against polars", polars_ms / gpu_ms, "times", at_least=30)
         one_long_series(engine, "cuda", table)
         if find_spec("cudf"):

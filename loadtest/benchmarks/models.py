@@ -16,7 +16,8 @@ _CHRONOS_TARGETS_MS = {1: 1.5, 64: None, 256: 5, 3000: None}
 
 
 def built_in(device: str) -> None:
-    engine, table = Engine(load_config().pipelines.values(), device), reference_workload()
+    engine = Engine(load_config().pipelines.values(), device)
+    table = reference_workload()
     for pipeline in ("anomaly", "forecast"):
         on_cpu = Trial(engine, "cpu", table, pipeline, step="1min")
         report(f"{pipeline}, 3,000 series: CPU", cpu_ms := median_ms(on_cpu, 9), "ms")
@@ -29,7 +30,8 @@ def built_in(device: str) -> None:
 
 def chronos(device: str, model: str) -> None:
     config = load_config().forecasting_by(model)
-    on_cpu, engine = Engine(config.pipelines.values()), Engine(config.pipelines.values(), device, owns_process=True)
+    on_cpu = Engine(config.pipelines.values())
+    engine = Engine(config.pipelines.values(), device, owns_process=True)
     where = engine.devices_for(config.pipeline("forecast"))[-1]
     began = time.perf_counter()
     Trial(engine, where, reference_workload(1), "forecast", step="1min")()

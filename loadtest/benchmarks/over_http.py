@@ -23,7 +23,8 @@ _TARGETS_MS = {Media.ARROW: 40, Media.PARQUET: 150, Media.CSV: 250}
 
 
 def formats(service: Service, table: pa.Table) -> None:
-    expected, connection = with_pandas(table.to_pandas()), Connection(service.port)
+    expected = with_pandas(table.to_pandas())
+    connection = Connection(service.port)
     for media, target in _TARGETS_MS.items():
         request = table_request(table, media)
         reply = connection.call(request)
@@ -40,7 +41,9 @@ def formats(service: Service, table: pa.Table) -> None:
 
 
 def against_polars(service: Service, table: pa.Table) -> None:
-    request, connection, frame = table_request(table, Media.ARROW), Connection(service.port), pl.from_arrow(table)
+    request = table_request(table, Media.ARROW)
+    connection = Connection(service.port)
+    frame = pl.from_arrow(table)
     theirs, ours = by_turns_ms(
         lambda: median_ms(lambda: with_polars(frame), 3, 1), lambda: connection.median_ms(request, 3, 1), rounds=9
     )
@@ -55,7 +58,8 @@ def time_for_ten_times(service: Service) -> None:
 
 
 def lone_client(service: Service) -> None:
-    request, connection = json_request(reference_workload(1)), Connection(service.port)
+    request = json_request(reference_workload(1))
+    connection = Connection(service.port)
     ms = connection.median_ms(request, 2000, warm_ups=200)
     report(f"a lone client, one series as JSON, on {connection.call(request).headers['x-device']}", ms, "ms", at_most=1)
 
@@ -65,13 +69,17 @@ def _status_mb(pid: int, field: str) -> float:
     return int(line.split()[1]) * 1024 / _MB
 
 
-def cost(device: str, ids: int) -> tuple[float, float, float]:
-    """Seconds to be ready; the rise in peak resident memory over all processes, shared pages counting in each;
-    and the size of request and reply."""
-    request, began = table_request(reference_workload(ids), Media.ARROW), time.perf_counter()
+def memory_cost(device: str, ids: int) -> tuple[float, float, float]:
+    """Return the seconds to be ready, the rise in peak memory, and the size of request and reply.
+
+    Memory is resident memory summed over all processes, so a shared page counts in each.
+    """
+    request = table_request(reference_workload(ids), Media.ARROW)
+    began = time.perf_counter()
     with Service(device=device) as service:
         ready_s = time.perf_counter() - began
-        pids, connection = [child.pid for child in service.children()], Connection(service.port)
+        pids = [child.pid for child in service.children()]
+        connection = Connection(service.port)
         idle = sum(_status_mb(pid, "VmRSS") for pid in pids)
         for pid in pids:
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
@@ -83,7 +91,8 @@ def cost(device: str, ids: int) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    device, table = parser.parse_args().device, reference_workload()
+    device = parser.parse_args().device
+    table = reference_workload()
     print_machine()
     with Service(device=device) as service:
         idle = max(child.memory_info().rss for child in service.children("evenstep.frontend"))
@@ -93,7 +102,8 @@ def main() -> None:
         against_polars(service, table)
         time_for_ten_times(service)
 
-    (ready_s, mb, _), (again_s, mb_10, size_mb) = cost(device, IDS), cost(device, 10 * IDS)
+    ready_s, mb, _ = memory_cost(device, IDS)
+    again_s, mb_10, size_mb = memory_cost(device, 10 * IDS)
     report("start to ready, caches warm", (ready_s + again_s) / 2, "s", at_most=3)
     report(f"ten times the ids: memory ({mb:.0f} to {mb_10:.0f} MB)", mb_10 / mb, "times", at_most=12)
     report(f"  against request and reply together ({size_mb:.0f} MB)", mb_10 / size_mb, "times", at_most=4)

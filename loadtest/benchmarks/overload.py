@@ -14,7 +14,8 @@ from loadtest.support.service import Service
 from loadtest.support.traffic import UNSENT, Load, Traffic
 from loadtest.support.workload import reference_workload
 
-_PEAK_S, _WINDOW_S = 10, 10
+_PEAK_S = 10
+_WINDOW_S = 10
 
 
 def overload(name: str, request: bytes, connections: int, device: str, seconds: int) -> None:

@@ -19,7 +19,8 @@ def main() -> None:
     with Service(device="cuda") as with_cudf, Service(device="cuda", gpu_parquet_rows=0) as without:
         connections = {"cuDF": Connection(with_cudf.port), "pyarrow": Connection(without.port)}
         for order, rows in orders.items():
-            request, times = table_request(rows, Media.PARQUET, options=OPTIONS | {"tail": 1}), {}
+            request = table_request(rows, Media.PARQUET, options=OPTIONS | {"tail": 1})
+            times = {}
             replies = {name: connection.call(request) for name, connection in connections.items()}
             assert replies["cuDF"].body == replies["pyarrow"].body
             for name, connection in connections.items():

@@ -22,12 +22,15 @@ from loadtest.support.traffic import Load, Traffic
 
 _WARM_UP_SHARE = 0.25
 _LONE_SECONDS = _ROUND_SECONDS = 1.0
-_LAST_START_S, _PATIENCE_S = 20, 10
+_LAST_START_S = 20
+_REPLY_TIMEOUT_S = 10
 _TARGETS = {("outliers", "mosec"): 1, ("outliers", "fastapi"): 15} | {("forecast", peer): 2 for peer in PEERS}
 
 
 @dataclass(frozen=True)
 class Figures:
+    """One server's latency and peak rate with one setting."""
+
     server: str
     settings: str
     lone_median_ms: float
@@ -38,7 +41,7 @@ class Figures:
 
 def _drive(load: Load, processes: int) -> tuple[float, np.ndarray]:
     """Successes a second and their milliseconds, after a warm-up."""
-    with Traffic(replace(load, patience_s=_PATIENCE_S), processes) as traffic:
+    with Traffic(replace(load, reply_timeout_s=_REPLY_TIMEOUT_S), processes) as traffic:
         outcomes = traffic.outcomes()
     if outcomes.counts().keys() != {200}:
         print(f"  not every request succeeded; by status: {outcomes.counts()}")
@@ -62,7 +65,7 @@ def measure(server: str, settings: str, port: int, request: bytes, flags: argpar
 
 
 def alternate(ours: int, theirs: int, request: bytes, flags: argparse.Namespace) -> None:
-    """Two ports in short turns, which is the only fair way on a machine whose speed drifts."""
+    """Load two ports in short alternating rounds, so that a drift in the machine's speed affects both."""
     loads = [Load(port, request, _ROUND_SECONDS, flags.connections[0]) for port in (ours, theirs)]
     rates = np.array([[_drive(load, flags.processes)[0] for load in loads] for _ in range(flags.rounds)])
     low, ratio, high = np.percentile(rates[:, 0] / rates[:, 1], [25, 50, 75])
@@ -73,7 +76,8 @@ def alternate(ours: int, theirs: int, request: bytes, flags: argparse.Namespace)
 def compare(pipeline: str, ours: Figures, trials: list[Figures]) -> None:
     for peer in dict.fromkeys(trial.server for trial in trials):
         own = [trial for trial in trials if trial.server == peer]
-        best, lone_ms = max(own, key=lambda t: t.requests_per_second), min(t.lone_median_ms for t in own)
+        best = max(own, key=lambda t: t.requests_per_second)
+        lone_ms = min(t.lone_median_ms for t in own)
         print(f"\n{peer}, by its best setting for each figure; its peak is at {best.settings}")
         report("  a lone client, median", lone_ms, "ms")
         report(f"  peak rate (p99 {best.p99_ms:,.1f} ms)", best.requests_per_second, "/s")
@@ -128,10 +132,13 @@ def _save(figures: list[Figures], path: Path | None) -> None:
 
 
 def _run_peers(flags: argparse.Namespace, model: str | None, ours: int, expected: list, figures: list[Figures]) -> int:
-    pipeline, device, requests = flags.pipeline, flags.device, requests_for(flags.pipeline)
+    pipeline = flags.pipeline
+    device = flags.device
+    requests = requests_for(flags.pipeline)
     # Peers take turns, so that a limit leaves each with its likeliest setting tried.
     plans = [[(peer, t) for t in ([one] if one else tunings(peer, pipeline, device))] for peer, one in flags.peers]
-    deadline, failed = time.monotonic() + flags.limit, False
+    deadline = time.monotonic() + flags.limit
+    failed = False
     _save(figures, flags.json)
     for peer, tuning in (trial for turn in zip_longest(*plans) for trial in turn if trial):
         if (left_s := deadline - time.monotonic()) < 0:
@@ -153,7 +160,9 @@ def _run_peers(flags: argparse.Namespace, model: str | None, ours: int, expected
 
 def main() -> int:
     flags = _flags()
-    pipeline, device, requests = flags.pipeline, flags.device, requests_for(flags.pipeline)
+    pipeline = flags.pipeline
+    device = flags.device
+    requests = requests_for(flags.pipeline)
     model = None
     if pipeline == "forecast":
         model = str(Path(flags.model).absolute()) if Path(flags.model).is_dir() else flags.model

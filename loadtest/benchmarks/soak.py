@@ -22,17 +22,29 @@ from loadtest.support.measure import print_machine
 from loadtest.support.raw_client import AsyncConnection, Reply, request_bytes
 from loadtest.support.service import Footprint, Service, wait_until
 
-_CONNECTIONS, _PATIENCE_S, _LONGEST_RUN_S = 32, 60, 3600
-_KINDS = {"json": 55, "csv": 8, "outliers": 15, "forecast": 8, "bad value": 5, "bad body": 3, "hasty": 2, "large": 0.3}
+_CONNECTIONS = 32
+_REPLY_TIMEOUT_S = 60
+_MAX_RUN_S = 3600
+_KINDS = {
+    "json": 55,
+    "csv": 8,
+    "outliers": 15,
+    "forecast": 8,
+    "bad value": 5,
+    "bad body": 3,
+    "short deadline": 2,
+    "large": 0.3,
+}
 _KILL_EVERY_S = 20
 _POLL_S = 0.01
-_LEAVING_SHARE = 0.03
+_DISCONNECT_SHARE = 0.03
 _LARGE_ROWS = 20_000
 
 
 def _case(kind: str, number: int) -> tuple[bytes, Callable[[Reply], bool]]:
-    """A request that no other resembles, and a check of its reply."""
-    name, line = f"s{number}", [float(number + step) for step in range(5)]
+    """Return a request whose id and values are unique, and a check of its reply."""
+    name = f"s{number}"
+    line = [float(number + step) for step in range(5)]
     series = {"id": name, "timestamps": [0, 60, 180, 240], "values": line[:2] + line[3:]}
 
     def holds(column: str, expected: list[float]) -> Callable[[Reply], bool]:
@@ -41,6 +53,9 @@ def _case(kind: str, number: int) -> tuple[bytes, Callable[[Reply], bool]]:
             return result.get("id") == name and np.allclose(result["columns"][column], expected, rtol=0, atol=1e-6)
 
         return check
+
+    def locates_the_bad_value(reply: Reply) -> bool:
+        return reply.status == 422 and f"'{name}', row 2".encode() in reply.body
 
     def as_json(pipeline: str, body: bytes = b"", **options: object) -> bytes:
         return request_bytes(pipeline, {"step": "1min"} | options, body or orjson.dumps(series), Media.JSON, Media.JSON)
@@ -55,12 +70,10 @@ def _case(kind: str, number: int) -> tuple[bytes, Callable[[Reply], bool]]:
             return as_json("forecast", horizon=1), holds("value_forecast", [number + 5])
         case "bad value":
             series["values"][1] = "oops"
-            return as_json(
-                "preprocess"
-            ), lambda reply: reply.status == 422 and f"'{name}', row 2".encode() in reply.body
+            return as_json("preprocess"), locates_the_bad_value
         case "bad body":
             return as_json("preprocess", b"{" + name.encode()), lambda reply: reply.status == 400
-        case "hasty":
+        case "short deadline":
             return as_json("preprocess", timeout_ms=1), lambda reply: reply.status == 504 or holds("value", line)(reply)
         case "large":
             minutes = np.arange(_LARGE_ROWS)
@@ -79,29 +92,31 @@ def _case(kind: str, number: int) -> tuple[bytes, Callable[[Reply], bool]]:
 async def _client(port: int, numbers: range, tally: Counter[str]) -> None:
     connection = await AsyncConnection.to(port)
     for number in numbers:
-        choices = random.Random(number)
-        request, is_right = _case(kind := choices.choices(list(_KINDS), list(_KINDS.values()))[0], number)
-        if choices.random() < _LEAVING_SHARE:
-            connection.call(request[: choices.choice([len(request), len(request) - 9])])
-            await asyncio.sleep(choices.choice([0, 0.002]))
+        rng = random.Random(number)
+        (kind,) = rng.choices(list(_KINDS), list(_KINDS.values()))
+        request, is_right = _case(kind, number)
+        if rng.random() < _DISCONNECT_SHARE:
+            connection.call(request[: rng.choice([len(request), len(request) - 9])])
+            await asyncio.sleep(rng.choice([0, 0.002]))
             connection.transport.abort()
-            connection, tally["left"] = await AsyncConnection.to(port), tally["left"] + 1
+            tally["disconnected"] += 1
+            connection = await AsyncConnection.to(port)
             continue
-        async with asyncio.timeout(_PATIENCE_S):
-            while _blames_a_kill(reply := await connection.call(request)):
+        async with asyncio.timeout(_REPLY_TIMEOUT_S):
+            while _failed_by_kill(reply := await connection.call(request)):
                 tally[f"retried after {reply.status}"] += 1
                 await asyncio.sleep(0.1)
         tally["right" if is_right(reply) else f"WRONG: {kind} got {reply.status}"] += 1
     connection.transport.close()
 
 
-def _blames_a_kill(reply: Reply) -> bool:
+def _failed_by_kill(reply: Reply) -> bool:
     return reply.status == 503 or (reply.status == 500 and b"worker died" in reply.body)
 
 
 def _process(port: int, numbers: range) -> Counter[str]:
     async def clients() -> None:
-        async with asyncio.timeout(_LONGEST_RUN_S):
+        async with asyncio.timeout(_MAX_RUN_S):
             await asyncio.gather(*(_client(port, numbers[first::_CONNECTIONS], tally) for first in range(_CONNECTIONS)))
 
     tally: Counter[str] = Counter()
@@ -151,7 +166,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print_machine()
     with Service(device=arguments.device) as service:
-        idle, began = service.footprint(), time.monotonic()
+        idle = service.footprint()
+        began = time.monotonic()
         result = soak(service, arguments.requests, max(1, usable_cores() // 4))
         print(f"{dict(result.tally)}; {result.kills} kills in {time.monotonic() - began:.0f} s")
         print("MB before each kill:", *(f"{each.megabytes:.0f}" for each in result.footprints))

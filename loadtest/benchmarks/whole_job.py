@@ -30,7 +30,8 @@ model = {{ kind = "torch", path = "risk.pt2", window = {_WINDOW}, inputs = {_INP
 def export_network(folder: Path) -> torch.nn.Module:
     torch.manual_seed(0)
     layers = torch.nn.Flatten(), torch.nn.Linear(_WINDOW * len(_INPUTS), 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)
-    network, example = torch.nn.Sequential(*layers).eval(), torch.zeros(2, _WINDOW, len(_INPUTS))
+    network = torch.nn.Sequential(*layers).eval()
+    example = torch.zeros(2, _WINDOW, len(_INPUTS))
     program = torch.export.export(network, (example,), dynamic_shapes=[{0: torch.export.Dim("series")}])
     torch.export.save(program, folder / "risk.pt2")
     return network
@@ -47,13 +48,16 @@ def expected_risk(network: torch.nn.Module, table: pa.Table) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    device, table = parser.parse_args().device, reference_workload()
+    device = parser.parse_args().device
+    table = reference_workload()
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
-        network, config = export_network(Path(folder)), Path(folder, "config.toml")
+        network = export_network(Path(folder))
+        config = Path(folder, "config.toml")
         config.write_text(_CONFIG)
         with Service(device=device, config=config) as service:
-            request, connection = table_request(table, Media.ARROW, "risk", {}), Connection(service.port)
+            request = table_request(table, Media.ARROW, "risk", {})
+            connection = Connection(service.port)
             reply = connection.call(request)
             risk = pa.ipc.open_stream(reply.body).read_all()["risk"]
             np.testing.assert_allclose(risk, expected_risk(network, table), atol=1e-3)

@@ -19,7 +19,8 @@ from loadtest.support.bodies import CODECS
 from loadtest.support.raw_client import Reply
 
 Columns = dict[str, np.ndarray]
-_KERNEL_TOLERANCE, _NEURAL_TOLERANCE = 1e-9, 1e-3
+_KERNEL_TOLERANCE = 1e-9
+_NEURAL_TOLERANCE = 1e-3
 
 
 def _of_table(table: pa.Table) -> Columns:
@@ -31,7 +32,8 @@ def read_reply(body: bytes, media: Media, time_format: str = "iso") -> Columns:
     if media != Media.JSON:
         return _of_table(CODECS[media][1](io.BytesIO(body)))
     series = orjson.loads(body)["series"]
-    ids, times = [s["id"] for s in series for _ in s["timestamps"]], [t for s in series for t in s["timestamps"]]
+    ids = [s["id"] for s in series for _ in s["timestamps"]]
+    times = [t for s in series for t in s["timestamps"]]
     if time_format == "iso":
         instants = np.array([time.removesuffix("Z") for time in times], "M8[ns]")
     else:
@@ -43,7 +45,7 @@ def read_reply(body: bytes, media: Media, time_format: str = "iso") -> Columns:
 
 
 def difference(got: Columns, expected: Columns, tolerance: float, scale: float) -> str | None:
-    """The first one, in words. Numbers may differ by `tolerance` times `scale`, and by their own rounding."""
+    """Describe the first difference. Numbers may differ by `tolerance` times `scale`, and by their own rounding."""
     if (rows := len(got["id"])) != len(expected["id"]):
         return f"{rows} rows, not {len(expected['id'])}"
     if rows and list(got) != list(expected):
@@ -60,10 +62,15 @@ def difference(got: Columns, expected: Columns, tolerance: float, scale: float) 
 
 
 class Checker:
+    """The expected reply to each request of a pool, and the comparison with it."""
+
     def __init__(
         self, against: str, pool: Pool, read: Callable[[bytes], Columns], expected: list[Columns], tolerance: float
     ) -> None:
-        self.against, self._read, self._expected, self._tolerance = against, read, expected, tolerance
+        self.against = against
+        self._read = read
+        self._expected = expected
+        self._tolerance = tolerance
         self._scales = [_scale(request, tolerance) for request in pool.requests]
 
     @classmethod
@@ -74,7 +81,7 @@ class Checker:
         return cls("evenstep.transform on the CPU", pool, read, list(map(_of_table, tables)), _KERNEL_TOLERANCE)
 
     @classmethod
-    def by_asking(cls, pool: Pool, read: Callable[[bytes], Columns], target: Target) -> Self:
+    def by_service(cls, pool: Pool, read: Callable[[bytes], Columns], target: Target) -> Self:
         replies = (target.call("POST", each.path, headers=each.headers, content=each.body) for each in pool.requests)
         expected = [read(reply.content) for reply in replies]
         return cls("the service's replies without load", pool, read, expected, _NEURAL_TOLERANCE)

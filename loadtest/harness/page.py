@@ -69,7 +69,8 @@ def _sections(report: Report) -> Iterator[str]:
     yield _section("Utilisation", plots.svg(plots.utilisation, runs), note)
     if on_gpu:
         gpu = on_gpu[-1].inside.gpu
-        most, limit = gpu.high_water_bytes / 2**20, gpu.limit_bytes / 2**20
+        most = gpu.high_water_bytes / 2**20
+        limit = gpu.limit_bytes / 2**20
         note = f"The high-water mark is {most:,.0f} MiB, and the limit {limit:,.0f} MiB."
         yield _section("VRAM", plots.svg(plots.vram, on_gpu), note)
     if report.sweep:

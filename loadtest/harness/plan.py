@@ -11,7 +11,8 @@ from evenstep.errors import quote
 from evenstep.formats.media import Media
 from evenstep.plan.settings import Settings
 
-MAX_RATE, _MOST_REQUESTS = 200_000, 30_000_000
+MAX_RATE = 200_000
+_MAX_REQUESTS = 30_000_000
 _DESCRIPTION = "Find the highest request rate at which Evenstep meets a p99 latency, and write a report."
 _EPILOG = "Without --url, the flags of `evenstep serve` apply too: --device, --model, --config, --front-ends and so on."
 _SERVICE_FLAGS = [
@@ -21,6 +22,8 @@ _SERVICE_FLAGS = [
 
 @dataclass(frozen=True)
 class Plan:
+    """What a load test is to do, from its flags."""
+
     url: str | None
     settings: dict[str, object]
     """For the service that the harness starts."""
@@ -63,7 +66,8 @@ def _option(text: str) -> tuple[str, str]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m loadtest", description=_DESCRIPTION, epilog=_EPILOG, allow_abbrev=False)
-    rate, processes = _number(float, 0.1, MAX_RATE), max(1, usable_cores() * 3 // 16)
+    rate = _number(float, 0.1, MAX_RATE)
+    processes = max(1, usable_cores() * 3 // 16)
     parser.add_argument("--url", help="load this service, with EVENSTEP_API_KEY (default: start one on loopback)")
     parser.add_argument("--output", type=Path, default=Path("build/loadtest"), help="(default: %(default)s)")
     for name in _SERVICE_FLAGS:
@@ -92,7 +96,8 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("sweep").add_argument
     add("--no-sweep", action="store_false", dest="sweep", help="stop after the search")
-    sizes, waits = _number(int, 1, 2**30), _number(float, 0, 10_000)
+    sizes = _number(int, 1, 2**30)
+    waits = _number(float, 0, 10_000)
     add("--batch-sizes", type=sizes, nargs="+", default=[1, 32, 1024], metavar="N", help="(default: 1 32 1024)")
     add("--waits-ms", type=waits, nargs="+", default=[0.0, 2.0, 10.0], metavar="MS", help="(default: 0 2 10)")
     return parser
@@ -104,11 +109,12 @@ def parse_plan(arguments: Sequence[str] | None) -> Plan:
     settings = {name: flags.pop(name) for name in _SERVICE_FLAGS if name in flags}
     if flags["url"] is not None and settings:
         parser.error(f"--{next(iter(settings)).replace('_', '-')} cannot change a service that --url names")
-    if max(flags["rates"], default=0) * flags["seconds"] > _MOST_REQUESTS:
-        parser.error(f"--rate times --seconds is over {_MOST_REQUESTS:,}")
+    if max(flags["rates"], default=0) * flags["seconds"] > _MAX_REQUESTS:
+        parser.error(f"--rate times --seconds is over {_MAX_REQUESTS:,}")
     chosen = {"closed": flags.pop("closed_loop"), "wrk": flags.pop("wrk"), "rates": flags["rates"]}
     mode = next((name for name, on in chosen.items() if on), "closed" if flags["generator_only"] else "search")
     flags["sweep"] &= mode == "search" and flags["url"] is None
     flags["pipeline"] = flags["pipeline"] or ("forecast" if "model" in settings else "outliers")
-    options, media = dict(flags.pop("option")), Media[flags.pop("format").upper()]
+    options = dict(flags.pop("option"))
+    media = Media[flags.pop("format").upper()]
     return Plan(**flags, settings=settings, options=options, media=media, mode=mode)

@@ -10,14 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from loadtest.harness.inside import STAGES
 from loadtest.harness.run import Run
+from loadtest.harness.service_stats import STAGES
 from loadtest.harness.sweep import Sweep
 from loadtest.harness.wording import figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _ORANGE, _GREEN, _RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
-_SKY, _PINK, _YELLOW, _GREY = "#56b4e9", "#cc79a7", "#f0e442", "#777777"
+_BLUE = "#0072b2"
+_ORANGE = "#e69f00"
+_GREEN = "#009e73"
+_RED = "#d55e00"
+_SKY = "#56b4e9"
+_PINK = "#cc79a7"
+_YELLOW = "#f0e442"
+_GREY = "#777777"
 _STAGE_COLOURS = dict(zip(STAGES, (_SKY, _ORANGE, _YELLOW, _GREEN, _BLUE, _RED, _PINK), strict=True))
 _STYLE = {
     "axes.spines.top": False,
@@ -92,7 +98,8 @@ def batch_sizes(axes: Axes, runs: list[Run]) -> None:
 def time_split(axes: Axes, runs: list[Run]) -> None:
     stages = np.array([[run.inside.stage_ms[stage] for stage in STAGES] for run in runs])
     totals = np.maximum(stages.sum(axis=1), np.nan_to_num([run.mean_ms for run in runs], posinf=0))
-    rows, left = np.arange(len(runs)), np.zeros(len(runs))
+    rows = np.arange(len(runs))
+    left = np.zeros(len(runs))
     for stage, shares in zip(STAGES, (stages / totals[:, None]).T, strict=True):
         if shares.any():
             axes.barh(rows, shares, left=left, color=_STAGE_COLOURS[stage], label=stage)
@@ -120,7 +127,8 @@ def utilisation(axes: Axes, runs: list[Run]) -> None:
 
 def vram(axes: Axes, runs: list[Run]) -> None:
     """In the order run, since a high-water mark only rises."""
-    gpus, places = [run.inside.gpu for run in runs], range(len(runs))
+    gpus = [run.inside.gpu for run in runs]
+    places = range(len(runs))
     axes.bar(places, [gpu.used_bytes / 2**20 for gpu in gpus], color=_SKY, label="held")
     axes.plot(places, [gpu.high_water_bytes / 2**20 for gpu in gpus], "o-", color=_BLUE, label="high-water mark")
     if gpus[-1].limit_bytes < 4 * gpus[-1].high_water_bytes:  # a distant limit would flatten the rest

@@ -20,13 +20,15 @@ from loadtest.support.bodies import body_of
 
 READING_OPTIONS = {"id_column", "time_column", "time_unit", "dayfirst", "decimal"}
 """They say how to read a file, and mean nothing once it is a table."""
-_MOST_REQUESTS, _MOST_READINGS = 64, 10**7
+_MAX_REQUESTS = 64
+_MAX_READINGS = 10**7
 
 
 @dataclass(frozen=True)
 class Request:
+    """One HTTP request, and the table that its body encodes."""
+
     table: pa.Table
-    """What the body holds."""
     path: str
     headers: dict[str, str]
     body: bytes
@@ -34,6 +36,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Pool:
+    """The requests that a load sends in turn."""
+
     requests: list[Request]
     options: dict[str, str]
     source: str
@@ -55,25 +59,28 @@ def build_pool(plan: Plan, fixed: dict[str, object], columns: tuple[str, ...]) -
         requests = [request(_table(readings, 0, len(readings.ids)), form, body) for readings, form, body in files]
     else:
         series = plan.series or 1
-        sources = [readings for readings, *_ in files] or [_made_up(series, plan.readings, columns)]
-        tables = islice((table for readings in sources for table in _cut(readings, series)), _MOST_REQUESTS)
+        sources = [readings for readings, *_ in files] or [_synthetic_readings(series, plan.readings, columns)]
+        tables = islice((table for readings in sources for table in _cut(readings, series)), _MAX_REQUESTS)
         requests = [request(table, BodyFormat(plan.media), body_of(table, plan.media)) for table in tables]
     return Pool(requests, options, ", ".join(path.name for path in plan.files) or "made-up series")
 
 
 def _read(path: Path, options: dict[str, object]) -> tuple[Readings, BodyFormat, bytes]:
-    form, body, parsed = file_format(path), path.read_bytes(), parse_options(options)
+    form = file_format(path)
+    body = path.read_bytes()
+    parsed = parse_options(options)
     try:
         return decode(body, form, parsed, NO_LIMITS, Faults(parsed.on_error == "skip")), form, body
     except EvenstepError as error:
         raise SetupError(f"{path}: {error}") from None
 
 
-def _made_up(series: int, length: int, columns: tuple[str, ...]) -> Readings:
+def _synthetic_readings(series: int, length: int, columns: tuple[str, ...]) -> Readings:
     """Noisy waves, read at a random second of about five minutes in six."""
-    if series * length > _MOST_READINGS:
-        raise SetupError(f"--series times --readings is over {_MOST_READINGS:,}")
-    count, random = series * max(2, min(_MOST_REQUESTS, 10**6 // (series * length))), np.random.default_rng(0)
+    if series * length > _MAX_READINGS:
+        raise SetupError(f"--series times --readings is over {_MAX_READINGS:,}")
+    count = series * max(2, min(_MAX_REQUESTS, 10**6 // (series * length)))
+    random = np.random.default_rng(0)
     minutes = random.geometric(5 / 6, (count, length)).cumsum(axis=1)
     times = np.datetime64("2026-01-01", "ns") + (60 * minutes + random.integers(0, 60, minutes.shape)).astype("m8[s]")
     waves = (50 + 10 * np.sin(minutes / 20 + random.uniform(0, 7, (count, 1))) for _ in columns)
@@ -83,14 +90,15 @@ def _made_up(series: int, length: int, columns: tuple[str, ...]) -> Readings:
 
 
 def _cut(readings: Readings, series: int) -> Iterator[pa.Table]:
-    """A short last part is left out, so that requests cost alike."""
+    """A short last part is left out, so that requests have similar costs."""
     starts = range(0, max(1, len(readings.ids) - series + 1), series)
     return (_table(readings, start, min(start + series, len(readings.ids))) for start in starts)
 
 
 def _table(readings: Readings, first: int, stop: int) -> pa.Table:
     offsets = readings.offsets[first : stop + 1]
-    rows, ids = slice(offsets[0], offsets[-1]), pa.array(readings.ids[first:stop], pa.string())
+    rows = slice(offsets[0], offsets[-1])
+    ids = pa.array(readings.ids[first:stop], pa.string())
     columns = [
         ids.take(np.repeat(np.arange(len(ids)), np.diff(offsets))),
         pa.array(readings.times[rows], pa.timestamp("ns", "UTC")),

@@ -9,6 +9,8 @@ from loadtest.harness.wrk import Agreement
 
 @dataclass
 class Report:
+    """The results of a whole load test."""
+
     started: str
     mode: str
     setup: dict[str, str]
@@ -26,6 +28,6 @@ class Report:
         trials = [*self.sweep.trials, *self.sweep.rematch] if self.sweep else []
         return [*self.runs, *(run for trial in trials for run in (trial.peak, trial.steady))]
 
-    def sound(self) -> bool:
-        """Whether the figures can be believed, be they good or bad."""
+    def is_valid(self) -> bool:
+        """Whether every checked reply was right, and wrk agreed if it ran."""
         return not any(run.wrong for run in self.every_run()) and (self.wrk is None or self.wrk.holds)

@@ -14,6 +14,8 @@ from loadtest.support.service import Metrics, Service
 
 
 class Target:
+    """The URL, key and HTTP client of the service under load."""
+
     def __init__(self, url: str) -> None:
         key = os.environ.get("EVENSTEP_API_KEY", "").strip()
         if not (key.isascii() and key.isprintable()):
@@ -27,7 +29,8 @@ class Target:
         if self.url.scheme not in ("http", "https") or not self.url.host or (self.url.port or 0) > 65535:
             raise SetupError(f"--url: {quote(url)} is not like http://127.0.0.1:8000")
         self.tls = self.url.scheme == "https"
-        self.host, self.port = self.url.host, self.url.port or (443 if self.tls else 80)
+        self.host = self.url.host
+        self.port = self.url.port or (443 if self.tls else 80)
         self._headers = {"Host": self.url.netloc.decode()} | ({"Authorization": f"Bearer {key}"} if key else {})
         self._prefix = self.url.raw_path.decode().rstrip("/")
         # The load bypasses any proxy, so these calls do too.
@@ -37,7 +40,7 @@ class Target:
     def close(self) -> None:
         self._client.close()
 
-    def on_the_wire(self, path: str, headers: dict[str, str], body: bytes) -> bytes:
+    def request_bytes(self, path: str, headers: dict[str, str], body: bytes) -> bytes:
         return post_bytes(self._prefix + path, self._headers | headers, body)
 
     def call(self, method: str, path: str, **request: Any) -> httpx.Response:
@@ -65,7 +68,7 @@ class Target:
 
 
 @contextlib.contextmanager
-def own_service(settings: dict[str, object]) -> Iterator[Target]:
+def start_service(settings: dict[str, object]) -> Iterator[Target]:
     with contextlib.ExitStack() as stack:
         try:
             # Its readiness is read from its log.

@@ -1,4 +1,4 @@
-"""Figures in words, for the terminal and the page alike."""
+"""Figures as text, for the terminal and the HTML report."""
 
 import math
 
@@ -20,7 +20,9 @@ COLUMNS = {
     "late ms": 8,
 }
 HEADER = "".join(f"{name:>{width}}" for name, width in COLUMNS.items())
-_ENOUGH_FOR_P99, _MOSTLY_FREE, _FULL_MACHINE = 300, 0.01, 0.95
+_ENOUGH_FOR_P99 = 300
+_MOSTLY_FREE = 0.01
+_FULL_MACHINE = 0.95
 
 
 def figure(value: float | None) -> str:
@@ -31,7 +33,8 @@ def figure(value: float | None) -> str:
 
 
 def run_cells(run: Run) -> list[str]:
-    generator, batch = run.generator, run.inside and run.inside.mean_batch_size
+    generator = run.generator
+    batch = run.inside and run.inside.mean_batch_size
     verdict = run.miss or "meets"
     if run.rate is None and not (run.wrong or run.failed):
         verdict = f"{run.connections} connections"
@@ -65,7 +68,8 @@ def _outcome(run: Run) -> str:
 
 def findings(report: Report) -> list[str]:
     """The first is the headline."""
-    target, lines = f"p99 within {report.target_p99_ms:g} ms", []
+    target = f"p99 within {report.target_p99_ms:g} ms"
+    lines = []
     if report.wrk:
         verdict = "within" if report.wrk.holds else "NOT within"
         lines.append(f"Closed-loop throughput is {report.wrk.ratio:.2f} times wrk's: {verdict} {TOLERANCE:.0%}.")
@@ -82,7 +86,8 @@ def findings(report: Report) -> list[str]:
         lines.append(_recommendation(report.sweep))
     if report.checked_against:
         runs = report.every_run()
-        checked, wrong = sum(run.checked for run in runs), sum(len(run.wrong) for run in runs)
+        checked = sum(run.checked for run in runs)
+        wrong = sum(len(run.wrong) for run in runs)
         lines.append(f"Of {checked:,} replies checked against {report.checked_against}, {wrong:,} were wrong.")
     else:
         lines.append("These figures are the generator's, against a stand-in that does no work.")
@@ -124,7 +129,11 @@ def _machine_bound(run: Run) -> str | None:
 
 
 def _failures(run: Run) -> str | None:
-    kinds = [f"{n:,} {'with status ' * name.isdigit()}{name}" for name, n in run.statuses.items() if name != "200"]
+    kinds = [
+        f"{count:,} with status {name}" if name.isdigit() else f"{count:,} {name}"
+        for name, count in run.statuses.items()
+        if name != "200"
+    ]
     return f"some requests failed: {', '.join(kinds)}" if kinds else None
 
 

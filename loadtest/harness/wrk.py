@@ -1,4 +1,4 @@
-"""A second opinion on closed-loop throughput, from wrk with the same requests."""
+"""A cross-check of closed-loop throughput, by wrk with the same requests."""
 
 import re
 import statistics
@@ -28,6 +28,8 @@ end
 
 @dataclass(frozen=True)
 class Agreement:
+    """Our closed-loop rates beside wrk's."""
+
     ours_per_s: list[float]
     wrk_per_s: list[float]
     ratio: float

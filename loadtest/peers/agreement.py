@@ -1,4 +1,4 @@
-"""No peer is timed until its replies are Evenstep's."""
+"""Checking that a peer's replies equal Evenstep's, before it is timed."""
 
 import asyncio
 

@@ -10,7 +10,8 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-THRESHOLD, HORIZON = 2.0, 24
+THRESHOLD = 2.0
+HORIZON = 24
 LEVELS = {"value_forecast": 0.5, "value_q0.1": 0.1, "value_q0.9": 0.9}
 
 _DAY = 1440
@@ -33,6 +34,8 @@ _decode = msgspec.json.Decoder(_Request).decode
 
 
 class Grids(NamedTuple):
+    """A batch of requests' series, each on a one-minute grid."""
+
     ids: list[list[str]]
     """By request."""
     first_minutes: np.ndarray
@@ -60,8 +63,10 @@ def read_grids(bodies: list[bytes]) -> Grids:
     counts = np.array([len(each.values) for each in series])
     # Packing is several times as fast as np.array on a list.
     values = np.frombuffer(b"".join([struct.pack(f"{len(each.values)}d", *each.values) for each in series]))
-    minutes, starts = _seconds([each.timestamps for each in series]) // 60, counts.cumsum() - counts
-    first, last = np.minimum.reduceat(minutes, starts), np.maximum.reduceat(minutes, starts)
+    minutes = _seconds([each.timestamps for each in series]) // 60
+    starts = counts.cumsum() - counts
+    first = np.minimum.reduceat(minutes, starts)
+    last = np.maximum.reduceat(minutes, starts)
     offsets = np.zeros(len(series) + 1, np.int64)
     (last - first + 1).cumsum(out=offsets[1:])
     cells = minutes + (offsets[:-1] - first).repeat(counts)
@@ -77,12 +82,14 @@ def _timestamps(first_minutes: np.ndarray, offsets: np.ndarray) -> bytes:
     ends = np.concatenate([(days[1:] != days[:-1]).nonzero()[0], [len(days) - 1]])
     dates = np.array([f'"{day}T' for day in days[ends].view("M8[D]").tolist()], _STAMP["date"])
     stamps = np.empty(len(minutes), _STAMP)
-    stamps["date"], stamps["clock"] = dates.repeat(np.diff(ends, prepend=-1)), _CLOCKS.take(minutes - days * _DAY)
+    stamps["date"] = dates.repeat(np.diff(ends, prepend=-1))
+    stamps["clock"] = _CLOCKS.take(minutes - days * _DAY)
     return stamps.tobytes()
 
 
 def _replies(ids: list[list[str]], first: np.ndarray, offsets: np.ndarray, columns: dict) -> list[bytes]:
-    stamps, spans = memoryview(_timestamps(first, offsets)), pairwise(offsets.tolist())
+    stamps = memoryview(_timestamps(first, offsets))
+    spans = pairwise(offsets.tolist())
 
     def entries(names: list[str]) -> Iterator[dict]:
         for name, (start, stop) in zip(names, islice(spans, len(names)), strict=True):
@@ -95,9 +102,12 @@ def _replies(ids: list[list[str]], first: np.ndarray, offsets: np.ndarray, colum
 
 def outliers(bodies: list[bytes]) -> list[bytes]:
     ids, first, offsets, values = read_grids(bodies)
-    imputed, starts, counts = np.isnan(values), offsets[:-1], offsets[1:] - offsets[:-1]
+    imputed = np.isnan(values)
+    starts = offsets[:-1]
+    counts = offsets[1:] - offsets[:-1]
     # Every series starts and ends on a reading, so one interpolation cannot cross between them.
-    known, empty = (~imputed).nonzero()[0], imputed.nonzero()[0]
+    known = (~imputed).nonzero()[0]
+    empty = imputed.nonzero()[0]
     values[empty] = np.interp(empty, known, values[known])
     centred = values - (np.add.reduceat(values, starts) / counts).repeat(counts)
     deviations = np.sqrt(np.add.reduceat(centred * centred, starts) / np.maximum(counts - 1, 1))
@@ -117,7 +127,8 @@ class Pending(NamedTuple):
 
 def read_contexts(bodies: list[bytes]) -> list[Pending]:
     ids, first, offsets, means = read_grids(bodies)
-    cells, next_minutes = means.astype(np.float32), iter((first + np.diff(offsets)).tolist())
+    cells = means.astype(np.float32)
+    next_minutes = iter((first + np.diff(offsets)).tolist())
     contexts = (cells[start:stop] for start, stop in pairwise(offsets.tolist()))
     return [Pending(names, [*islice(next_minutes, len(names))], [*islice(contexts, len(names))]) for names in ids]
 
@@ -130,7 +141,7 @@ def write_forecasts(requests: list[Pending]) -> list[bytes]:
 
 
 class Chronos:
-    """The stock pipeline, in float32 as Evenstep's is by default."""
+    """The stock Chronos pipeline, in float32 as Evenstep's is by default."""
 
     def __init__(self, model: str, device: str) -> None:
         import torch

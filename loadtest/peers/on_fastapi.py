@@ -19,17 +19,22 @@ _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
 class Series(BaseModel):
+    """One series of a request."""
+
     id: str
     timestamps: list[str]
     values: list[float]
 
 
 class Body(BaseModel):
+    """A request's body."""
+
     series: list[Series]
 
 
 def outliers(means: pd.Series) -> tuple[pd.DatetimeIndex, dict]:
-    value, imputed = means.interpolate(), means.isna()
+    value = means.interpolate()
+    imputed = means.isna()
     score = ((value - value.mean()) / value.std()).abs().fillna(0)
     flags = (score > THRESHOLD) & ~imputed
     return means.index, {"value": value, "value_imputed": imputed, "value_score": score, "value_anomaly": flags}
@@ -41,7 +46,8 @@ def forecast(chronos: Chronos, means: pd.Series) -> tuple[pd.DatetimeIndex, dict
 
 
 def serve() -> None:
-    app, model = FastAPI(), partial(forecast, Chronos(SETUP.model, SETUP.device)) if SETUP.model else outliers
+    app = FastAPI()
+    model = partial(forecast, Chronos(SETUP.model, SETUP.device)) if SETUP.model else outliers
 
     @app.post(SETUP.path)
     async def run(body: Body) -> Response:  # async, since a thread would only add a hand-over

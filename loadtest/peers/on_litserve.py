@@ -16,7 +16,7 @@ async def _raw_body(request: Request) -> bytes:
 
 
 class Api(litserve.LitAPI):
-    """Bytes go to the worker and bytes come back. By default it would parse, pickle and encode lists of objects."""
+    """LitServe's handler. It passes bytes to and from the worker; the default parses and pickles objects."""
 
     def setup(self, device: str) -> None:
         self._work = batched.Chronos(SETUP.model, SETUP.device) if SETUP.model else batched.outliers
@@ -38,7 +38,7 @@ def main() -> None:
     # The accelerator only names a device to `setup`, which has its own. In 0.2.19 `fast_queue` has no effect,
     # and with its ZeroMQ transport forced on, no request is answered.
     server = litserve.LitServer(api, accelerator="cpu", workers_per_device=tuning.workers)
-    # It would bind every interface, log each request, and write a client.py where it runs.
+    # By default it would bind every interface, log each request, and write a client.py where it runs.
     server.run(
         "127.0.0.1", SETUP.port, tuning.front_ends or None, "error", generate_client_file=False, access_log=False
     )

@@ -26,7 +26,9 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": 
 def tunings(peer: str, pipeline: str, device: str) -> list[Tuning]:
     """The likeliest to win comes first."""
     cores = usable_cores()
-    most, half, few = max(1, cores * 5 // 8), max(1, cores // 2), max(1, cores // 4)
+    most = max(1, cores * 5 // 8)
+    half = max(1, cores // 2)
+    few = max(1, cores // 4)
     if pipeline == "outliers":
         choices = {
             "mosec": [Tuning(most, 32, 1), Tuning(cores, 32, 1), Tuning(most, 64, 1), Tuning(cores, 16, 1), Tuning()],
@@ -67,21 +69,21 @@ def running(
         )
 
         def ready() -> bool:
-            said = Path(log.name).read_text(errors="replace")
-            if process.poll() is not None or "Traceback" in said:
-                raise RuntimeError(f"{peer} did not start:\n{said[-2000:]}")
+            output = Path(log.name).read_text(errors="replace")
+            if process.poll() is not None or "Traceback" in output:
+                raise RuntimeError(f"{peer} did not start:\n{output[-2000:]}")
             with socket.socket() as probe:
-                return said.count(READY) >= tuning.workers and probe.connect_ex(("127.0.0.1", setup.port)) == 0
+                return output.count(READY) >= tuning.workers and probe.connect_ex(("127.0.0.1", setup.port)) == 0
 
         try:
             wait_until(ready, start_timeout_s)
             yield setup.port
         finally:
-            _end(process)
+            _kill(process)
 
 
-def _end(process: psutil.Popen) -> None:
-    """At once, since a graceful stop takes seconds. Python's resource tracker stays to remove their semaphores."""
+def _kill(process: psutil.Popen) -> None:
+    """A graceful stop takes seconds, so kill them. Python's resource tracker stays to remove their semaphores."""
     with contextlib.suppress(psutil.NoSuchProcess):
         for each in [process, *process.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -1,4 +1,4 @@
-"""What a peer is to serve, and how. It travels in the environment, which reaches a framework's every process."""
+"""What a peer is to serve, and how. It is passed in the environment, which all of the peer's processes inherit."""
 
 import os
 from typing import Self
@@ -10,6 +10,8 @@ VARIABLE = "PEER_SETUP"
 
 
 class Tuning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A peer's process counts and batching settings."""
+
     workers: int = 1
     batch: int = 1
     wait_ms: int = 0
@@ -26,6 +28,8 @@ class Tuning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Setup(msgspec.Struct, frozen=True):
+    """A peer's pipeline, model, device, port and tuning."""
+
     pipeline: str
     model: str | None
     device: str

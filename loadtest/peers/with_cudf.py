@@ -10,7 +10,8 @@ def _by_key(keys: cupy.ndarray, values: cupy.ndarray, size: int, *statistics: st
     """Scattered to their keys, since sorting, reindexing and `transform` each cost a sort or a join."""
     rows = cudf.DataFrame({"key": _series(keys), "x": _series(values)})
     groups = rows.groupby("key", sort=False)["x"].agg(list(statistics))
-    places, results = groups.index.values, [cupy.full(size, cupy.nan) for _ in statistics]
+    places = groups.index.values
+    results = [cupy.full(size, cupy.nan) for _ in statistics]
     for name, result in zip(statistics, results, strict=True):
         result[places] = groups[name].values
     return results
@@ -24,13 +25,16 @@ def with_cudf(frame: cudf.DataFrame) -> cudf.DataFrame:
     """Groupings on integer keys, with CuPy where the pandas version has NumPy. Ids come in runs, as for polars."""
     ids = frame["id"]
     changes = (ids != ids.shift(1)).fillna(True).values
-    codes, starts = changes.cumsum() - 1, cupy.flatnonzero(changes)
+    codes = changes.cumsum() - 1
+    starts = cupy.flatnonzero(changes)
     minutes = frame["timestamp"].astype("int64").values // MINUTE
     first, last = (each.astype(cupy.int64) for each in _by_key(codes, minutes, len(starts), "min", "max"))
     ends = (last - first + 1).cumsum()
-    first_minutes, cells = last + 1 - ends, cupy.arange(int(ends[-1]))
+    first_minutes = last + 1 - ends
+    cells = cupy.arange(int(ends[-1]))
     (means,) = _by_key(minutes - first_minutes[codes], frame["value"].values, len(cells), "mean")
-    series, imputed = cupy.searchsorted(ends, cells, side="right"), cupy.isnan(means)
+    series = cupy.searchsorted(ends, cells, side="right")
+    imputed = cupy.isnan(means)
     # What `Series.interpolate` calls, less its checks. Every series starts and ends on a reading, so none is crossed.
     known = cupy.flatnonzero(~imputed)
     value = cupy.interp(cells, known, means[known])

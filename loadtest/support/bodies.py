@@ -33,10 +33,14 @@ CODECS: dict[Media, tuple[Callable[..., None], Callable[..., pa.Table]]] = {
 def body_of(table: pa.Table, media: Media) -> bytes:
     """The table has `id`, `timestamp` and then value columns, and keeps each id's rows together."""
     if media != Media.JSON:
-        CODECS[media][0](table, sink := io.BytesIO())
+        write, _ = CODECS[media]
+        sink = io.BytesIO()
+        write(table, sink)
         return sink.getvalue()
-    times, runs = table["timestamp"].to_numpy(), pc.run_end_encode(table["id"].combine_chunks())
-    columns, ends = {name: table[name].to_numpy() for name in table.column_names[2:]}, runs.run_ends.to_pylist()
+    times = table["timestamp"].to_numpy()
+    runs = pc.run_end_encode(table["id"].combine_chunks())
+    columns = {name: table[name].to_numpy() for name in table.column_names[2:]}
+    ends = runs.run_ends.to_pylist()
 
     def series(name: str, rows: slice) -> dict[str, object]:
         values = {column: values[rows] for column, values in columns.items()}

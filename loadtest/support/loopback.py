@@ -1,4 +1,4 @@
-"""The floor under any HTTP figure: so many bytes over loopback TCP and so many back, with no work on either side."""
+"""A lower bound for an HTTP timing: the same bytes each way over loopback TCP, with no work on either side."""
 
 import os
 import socket
@@ -6,13 +6,14 @@ import threading
 
 from loadtest.support.measure import median_ms
 
-_REPEATS, _WARM_UPS = 9, 2
+_REPEATS = 9
+_WARM_UPS = 2
 
 
 def _receive(end: socket.socket, size: int) -> None:
-    inbox = bytearray(2**20)
+    buffer = bytearray(2**20)
     while size > 0:
-        size -= end.recv_into(inbox) or size
+        size -= end.recv_into(buffer) or size
 
 
 def round_trip_ms(sent: int, returned: int) -> float:

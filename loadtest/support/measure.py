@@ -29,7 +29,7 @@ def by_turns_ms(*timings: Callable[[], float], rounds: int) -> list[float]:
 
 
 def require_equal(ours: Mapping[str, Any], theirs: Any, tolerance: float = 1e-9) -> None:
-    """No figure counts unless the answers agree."""
+    """Raise unless each of our columns equals theirs, since only then are the timings comparable."""
     for name, column in ours.items():
         expected = np.asarray(theirs[name].to_numpy(), float)
         np.testing.assert_allclose(np.asarray(column, float), expected, rtol=tolerance, atol=tolerance, err_msg=name)

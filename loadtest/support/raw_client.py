@@ -1,4 +1,4 @@
-"""The thinnest HTTP client that will do, so that a timing is the service's and not a client library's."""
+"""A minimal HTTP client, so that a timing measures the service and not a client library."""
 
 import asyncio
 import socket
@@ -14,13 +14,13 @@ def post_bytes(target: str, headers: dict[str, str], body: bytes) -> bytes:
     return f"POST {target} HTTP/1.1\r\n{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
-def request_bytes(pipeline: str, options: dict[str, object], body: bytes, sent: str, wanted: str) -> bytes:
-    headers = {"Host": "localhost", "Content-Type": sent, "Accept": wanted}
+def request_bytes(pipeline: str, options: dict[str, object], body: bytes, content_type: str, accept: str) -> bytes:
+    headers = {"Host": "localhost", "Content-Type": content_type, "Accept": accept}
     return post_bytes(f"/v1/pipelines/{pipeline}?{urlencode(options)}", headers, body)
 
 
 class Reply:
-    """Fed by httptools."""
+    """An HTTP response, filled in by httptools' callbacks."""
 
     def __init__(self, *, keep_body: bool = True) -> None:
         self._keep_body = keep_body
@@ -37,7 +37,8 @@ class Reply:
             self.chunks.append(chunk)
 
     def on_message_complete(self) -> None:
-        self.status, self.parser = self.parser.get_status_code(), None
+        self.status = self.parser.get_status_code()
+        self.parser = None
 
     @property
     def body(self) -> bytes:
@@ -45,33 +46,36 @@ class Reply:
 
 
 class Connection:
+    """A blocking connection to a service on loopback."""
+
     def __init__(self, port: int) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port), timeout=120)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._inbox = memoryview(bytearray(2**20))
+        self._buffer = memoryview(bytearray(2**20))
 
     def median_ms(self, request: bytes, repeats: int, warm_ups: int = 2) -> float:
-        """To the last byte of a reply that is read but not kept."""
+        """Time to the last byte of the reply, which is read and discarded."""
         return median_ms(lambda: self.call(request, keep_body=False), repeats, warm_ups)
 
     def call(self, request: bytes, *, keep_body: bool = True) -> Reply:
         self._socket.sendall(request)
         reply = Reply(keep_body=keep_body)
         while not reply.status:
-            size = self._socket.recv_into(self._inbox)
+            size = self._socket.recv_into(self._buffer)
             if size == 0:
                 raise ConnectionError("the service closed the connection")
-            reply.parser.feed_data(self._inbox[:size])
+            reply.parser.feed_data(self._buffer[:size])
         if reply.status != 200:
             raise RuntimeError(f"{reply.status}: {reply.body.decode()}")
         return reply
 
 
 class AsyncConnection(asyncio.Protocol):
-    """One request at a time. A connection that is lost gives a reply whose status is 0."""
+    """An asyncio connection with one request at a time. If it is lost, the reply's status is 0."""
 
     def __init__(self) -> None:
-        self.open, self._reply = True, Reply()
+        self.open = True
+        self._reply = Reply()
         self._answered: asyncio.Future[Reply] | None = None
 
     @classmethod
@@ -82,7 +86,8 @@ class AsyncConnection(asyncio.Protocol):
         self.transport = transport
 
     def call(self, request: bytes) -> asyncio.Future[Reply]:
-        self._reply, self._answered = Reply(), asyncio.get_running_loop().create_future()
+        self._reply = Reply()
+        self._answered = asyncio.get_running_loop().create_future()
         if self.open:
             self.transport.write(request)
         else:

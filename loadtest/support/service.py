@@ -8,8 +8,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import httpx
 import psutil
@@ -28,6 +29,8 @@ def wait_until(condition: Callable[[], Any], timeout_s: float = 60) -> Any:
 
 
 class Metrics:
+    """One scrape of `/metrics`."""
+
     def __init__(self, text: str) -> None:
         self.samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
@@ -40,11 +43,12 @@ class Metrics:
 
 
 class Service:
-    """Settings are keyword arguments: `Service(max_wait_ms=5)`."""
+    """`evenstep serve` as a context manager. Settings are keyword arguments: `Service(max_wait_ms=5)`."""
 
     def __init__(self, environment: dict[str, str] | None = None, *, wait: bool = True, **settings: object) -> None:
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in ({"port": 0} | settings).items()]
-        self._folder, self._wait = tempfile.TemporaryDirectory(), wait
+        self._folder = tempfile.TemporaryDirectory()
+        self._wait = wait
         self.log_path = Path(self._folder.name, "log")
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(
@@ -100,16 +104,20 @@ class Service:
         return found
 
     def footprint(self) -> "Footprint":
-        """Of all processes. A page that several share is counted once."""
+        """The total over all processes. A page that several share is counted once."""
         memory = descriptors = segments = 0
         for process in [psutil.Process(self.process.pid), *self.children()]:
             with contextlib.suppress(psutil.Error, OSError):
-                memory, descriptors = memory + process.memory_full_info().pss, descriptors + process.num_fds()
+                memory += process.memory_full_info().pss
+                descriptors += process.num_fds()
                 segments += Path(f"/proc/{process.pid}/maps").read_text().count("memfd:evenstep")
         return Footprint(memory / 1e6, descriptors, segments)
 
 
-class Footprint(NamedTuple):
+@dataclass(frozen=True)
+class Footprint:
+    """A service's memory, open descriptors and mapped shared-memory segments."""
+
     megabytes: float
     descriptors: int
     segments: int

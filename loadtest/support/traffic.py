@@ -20,7 +20,7 @@ _HEAD_START_S = 0.02
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A row for every request that was due. One that was given up on finishes at that moment."""
+    """The results of a load, with a row for every request that was due. An abandoned one finishes when abandoned."""
 
     finished_s: np.ndarray
     latency_s: np.ndarray
@@ -28,7 +28,7 @@ class Outcomes:
     status: np.ndarray
     """HTTP's, or UNANSWERED or UNSENT."""
     late_s: np.ndarray
-    """How long after each arrival the generator got to it. Empty in a closed loop."""
+    """How long after each arrival the generator handled it. Empty in a closed loop."""
     starved: int
     """Arrivals that found every connection in use."""
     cpu_shares: list[float]
@@ -42,7 +42,8 @@ class Outcomes:
             np.concatenate([getattr(record, name) for record in records])
             for name in ("due_s", "finished_s", "status", "late_s")
         )
-        starved, shares = sum(r.starved for r in records), [r.cpu_s / r.elapsed_s for r in records]
+        starved = sum(r.starved for r in records)
+        shares = [r.cpu_s / r.elapsed_s for r in records]
         samples = [sample for record in records for sample in record.samples]
         return cls(finished_s, finished_s - due_s, status, late_s, starved, shares, samples)
 
@@ -55,23 +56,23 @@ class Outcomes:
 
 
 def start_child(module: str, stack: contextlib.ExitStack) -> Connection:
-    """Not by multiprocessing, whose children import the parent's main module with all that it imports."""
-    ours, theirs = multiprocessing.Pipe()
-    with theirs:
+    """Run a module's `main` in a subprocess. multiprocessing would import the parent's main module there too."""
+    parent_end, child_end = multiprocessing.Pipe()
+    with child_end:
         child = subprocess.Popen(
-            [sys.executable, "-c", f"from {module} import main; main()", str(theirs.fileno())],
+            [sys.executable, "-c", f"from {module} import main; main()", str(child_end.fileno())],
             cwd=Path(__file__).parents[2],
-            pass_fds=[theirs.fileno()],
-            process_group=0,  # Ctrl-C is for the parent
+            pass_fds=[child_end.fileno()],
+            process_group=0,  # so that only the parent gets Ctrl-C
         )
-    stack.enter_context(ours)
+    stack.enter_context(parent_end)
     stack.enter_context(child)
     stack.callback(child.kill)
-    return ours
+    return parent_end
 
 
 class Traffic:
-    """Starts once every process has all its connections, at `start` on the monotonic clock."""
+    """A load in progress. It starts once every process is connected, at `start` on the monotonic clock."""
 
     def __init__(self, load: Load, processes: int = 1) -> None:
         processes = min(processes, load.connections)

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-IDS, MINUTES = 3000, 400
+IDS = 3000
+MINUTES = 400
 OPTIONS = {"step": "1min", "features": "zscore"}
 
 

@@ -48,13 +48,15 @@ class FakeEngine:
     gpu = SimpleNamespace(empty_pinned=np.empty)
 
     def __init__(self, cpu_s_a_series):
-        self.now, self._cpu_s_a_series = 0.0, cpu_s_a_series
+        self.now = 0.0
+        self._cpu_s_a_series = cpu_s_a_series
 
     def devices_for(self, _):
         return ("cuda",)
 
     def start(self, _, works, device):
-        shape, stages = works[0].shape, {"h2d": 1e-4, "preprocess": 3e-4, "d2h": 2e-4}
+        shape = works[0].shape
+        stages = {"h2d": 1e-4, "preprocess": 3e-4, "d2h": 2e-4}
         if device == "cpu":
             stages = {"preprocess": self._cpu_s_a_series * shape.series}
         elif shape.series > 1024:

@@ -17,7 +17,9 @@ from evenstep.cli.main import main
 from evenstep.errors import EvenstepError, InvalidInputError, SkippedSeriesWarning, UnauthorizedError
 from loadtest.support.service import Service
 
-KEY, BODY_BYTES, CELLS = "sesame", 6000, 3000
+KEY = "sesame"
+BODY_BYTES = 6000
+CELLS = 3000
 CONFIG = """
 [pipelines.plant]
 id_column = "site,unit"

@@ -19,8 +19,10 @@ from evenstep.errors import (
     UnavailableError,
 )
 
-URL, CALL = "http://127.0.0.1:1", Request("GET", "/", {"Accept": "application/json"})
-OK, TABLE = httpx.Response(200, json=[]), pa.table({"time": [0], "x": [1]})
+URL = "http://127.0.0.1:1"
+CALL = Request("GET", "/", {"Accept": "application/json"})
+OK = httpx.Response(200, json=[])
+TABLE = pa.table({"time": [0], "x": [1]})
 
 
 def problem(status, retry_after=None):
@@ -30,7 +32,9 @@ def problem(status, retry_after=None):
 
 def play(remote, *outcomes):
     """The waits, and the answer or the error's type. Every outcome must be asked for."""
-    operation, waits, left = remote.fetch(CALL), [], list(outcomes)
+    operation = remote.fetch(CALL)
+    waits = []
+    left = list(outcomes)
     try:
         step = next(operation)
         while True:

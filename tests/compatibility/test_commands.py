@@ -119,9 +119,9 @@ def test_serve_reads_the_host_variable(taken_port):
     ],
 )
 def test_the_model_is_a_flag_a_variable_and_a_key(arguments, variables, tmp_path):
-    """Each asks for Chronos. Its package is made to look absent, so the command ends without loading a model."""
+    """Each asks for Chronos. Its packages are made to look absent, so the command ends without loading a model."""
     (tmp_path / "model.toml").write_text("[server]\nmodel = 'amazon/chronos-bolt-mini'")
-    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['chronos'] = None")
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(chronos=None, torch=None)")
     environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     command = [sys.executable, "-m", "evenstep", *arguments.split()]
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=200)

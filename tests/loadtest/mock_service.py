@@ -21,7 +21,8 @@ def first_value(handler, body):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def answer(self, body, status=200, **headers):
         self.send_response(status)
@@ -48,7 +49,10 @@ class MockService(ThreadingHTTPServer):
 
     def __init__(self, behave=first_value):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.behave, self.seen, self.closing, self.registry = behave, [], threading.Event(), self
+        self.behave = behave
+        self.seen = []
+        self.closing = threading.Event()
+        self.registry = self
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def collect(self):

@@ -22,7 +22,9 @@ BRIEF = ["--seconds=0.6", "--connections=4", "--processes=1", "--p99-ms=20000"]
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.plots, self.text = set(), [], ""
+        self.tags = set()
+        self.plots = []
+        self.text = ""
         self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):

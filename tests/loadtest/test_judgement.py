@@ -11,13 +11,15 @@ from loadtest.harness.sweep import Setting, Trial, settings_to_try, sweep
 from loadtest.harness.wrk import Agreement
 from loadtest.support.traffic import UNSENT, Load, Outcomes
 
-CURRENT, OTHER = Setting(1024, 2), Setting(32, 0)
+CURRENT = Setting(1024, 2)
+OTHER = Setting(32, 0)
 
 
 def run_of(latency_s=0.01, failed=0, late_s=1e-4, cpu=0.3, faults=(), target_ms=50):
     """1,000 a second for three seconds, the first of them a lead-in. The last requests are the ones that fail."""
     due_s = np.arange(3000) / 1000 + 1e-6
-    latency_s, status = np.broadcast_to(latency_s, 3000), np.where(np.arange(3000) < 3000 - failed, 200, UNSENT)
+    latency_s = np.broadcast_to(latency_s, 3000)
+    status = np.where(np.arange(3000) < 3000 - failed, 200, UNSENT)
     outcomes = Outcomes(due_s + latency_s, latency_s, status, np.full(3000, late_s), 0, [cpu], [])
     return summarise("open", Load(0, b"", 3, 8, 1000), outcomes, 1, target_ms, list(faults), None, 0.5)
 
@@ -57,7 +59,8 @@ def test_the_generator_owns_up(figures, cause):
 
 
 def search(meets, max_rate=1e6):
-    rates, run = [], run_of()
+    rates = []
+    run = run_of()
 
     def attempt(label, rate, _length):
         rates.append(rate)

@@ -20,7 +20,7 @@ def outcomes_of(behave, processes=1, **load):
 
 
 def test_arrivals_are_poisson_whatever_the_server_does():
-    outcomes, seen = outcomes_of(lambda h, _: h.server.closing.wait(), 2, connections=4, rate=2000, patience_s=0.1)
+    outcomes, seen = outcomes_of(lambda h, _: h.server.closing.wait(), 2, connections=4, rate=2000, reply_timeout_s=0.1)
 
     gaps = np.diff(np.sort(outcomes.finished_s - outcomes.latency_s))
     assert len(outcomes.status) == 2000

@@ -94,7 +94,8 @@ def test_cudf_agrees_with_pandas():
     from loadtest.support.measure import require_equal
 
     table = reference_workload(30)
-    result, expected = with_cudf(cudf.DataFrame.from_arrow(table)), with_pandas(table.to_pandas())
+    result = with_cudf(cudf.DataFrame.from_arrow(table))
+    expected = with_pandas(table.to_pandas())
     require_equal({name: expected[name] for name in expected.columns[2:]}, result)
     assert result["id"].to_arrow().to_pylist() == expected["id"].tolist()
     assert (result["timestamp"].to_numpy() == expected["timestamp"].to_numpy()).all()

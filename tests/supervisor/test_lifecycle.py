@@ -203,7 +203,7 @@ def test_a_short_soak_with_kills_gives_right_answers_and_leaks_nothing():
         before = service.footprint()
         result = soak(service, 6000, kill_after=[1000, 2000, 3000])
         assert [outcome for outcome in result.tally if outcome.startswith("WRONG")] == []
-        assert result.tally["right"] + result.tally["left"] == 6000
+        assert result.tally["right"] + result.tally["disconnected"] == 6000
         assert result.kills == service.metrics()("worker_restarts_total") == 3
         assert result.tally["retried after 503"] > 0
         wait_until(lambda: service.metrics()("queue_depth") == 0)

@@ -10,7 +10,9 @@ _PER_REQUEST = ("decode", "encode")
 
 
 @dataclass(frozen=True)
-class Gpu:
+class GpuStats:
+    """The GPU's memory and utilisation at the end of a run."""
+
     used_bytes: float
     high_water_bytes: float
     limit_bytes: float
@@ -20,17 +22,19 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Inside:
+class ServiceStats:
+    """The service's batches and stage times during a run."""
+
     mean_batch_size: float
     batches_by_size: dict[str, int]
     """By each bucket's upper bound."""
     stage_ms: dict[str, float]
     """What a request spends in each stage, on average. It waits for the whole of its batch's stages."""
     worker_busy: float
-    gpu: Gpu | None
+    gpu: GpuStats | None
 
 
-def inside_between(before: Metrics | None, after: Metrics | None, pipeline: str, seconds: float) -> Inside | None:
+def stats_between(before: Metrics | None, after: Metrics | None, pipeline: str, seconds: float) -> ServiceStats | None:
     """None if a scrape failed, nothing ran, or the scrapes plainly came from different replicas."""
     if before is None or after is None:
         return None
@@ -43,7 +47,8 @@ def inside_between(before: Metrics | None, after: Metrics | None, pipeline: str,
     def of_pipeline(name: str, **labels: str) -> float:
         return growth(name, pipeline=pipeline, **labels)
 
-    batches, requests = of_pipeline("batch_size_count"), of_pipeline("queue_wait_seconds_count")
+    batches = of_pipeline("batch_size_count")
+    requests = of_pipeline("queue_wait_seconds_count")
     if batches <= 0 or requests <= 0:
         return None
 
@@ -62,9 +67,9 @@ def inside_between(before: Metrics | None, after: Metrics | None, pipeline: str,
     if (limit := _gauge(after, "gpu_memory_limit_bytes")) is not None:
         memory = after("gpu_memory_used_bytes"), after("gpu_memory_high_water_bytes"), limit
         share = of_pipeline("batches_total", device="cuda") / batches
-        gpu = Gpu(*memory, _gauge(after, "gpu_utilization_ratio"), share)
+        gpu = GpuStats(*memory, _gauge(after, "gpu_utilization_ratio"), share)
     busy = min(1.0, growth("worker_busy_seconds_total") / seconds)
-    return Inside(of_pipeline("batch_size_sum") / batches, by_size, {s: mean_ms(s) for s in STAGES}, busy, gpu)
+    return ServiceStats(of_pipeline("batch_size_sum") / batches, by_size, {s: mean_ms(s) for s in STAGES}, busy, gpu)
 
 
 def _gauge(metrics: Metrics, name: str) -> float | None:

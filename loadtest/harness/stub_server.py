@@ -9,9 +9,10 @@ import httptools
 import uvloop
 
 
-class _Answering(asyncio.Protocol):
+class _FixedReplyProtocol(asyncio.Protocol):
     def __init__(self, reply: bytes) -> None:
-        self._reply, self.data_received = reply, httptools.HttpRequestParser(self).feed_data
+        self._reply = reply
+        self.data_received = httptools.HttpRequestParser(self).feed_data
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -23,7 +24,7 @@ class _Answering(asyncio.Protocol):
 async def _serve(parent: Connection) -> None:
     port, reply = parent.recv()
     listener = socket.create_server(("127.0.0.1", port), reuse_port=True)
-    await asyncio.get_running_loop().create_server(lambda: _Answering(reply), sock=listener, backlog=4096)
+    await asyncio.get_running_loop().create_server(lambda: _FixedReplyProtocol(reply), sock=listener, backlog=4096)
     parent.send(listener.getsockname()[1])
     await asyncio.to_thread(parent.poll, None)  # until the parent is gone
 

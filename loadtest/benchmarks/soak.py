@@ -55,7 +55,7 @@ def _case(kind: str, number: int) -> tuple[bytes, Callable[[Reply], bool]]:
         return check
 
     def locates_the_bad_value(reply: Reply) -> bool:
-        return reply.status == 422 and f"'{name}', row 2".encode() in reply.body
+        return reply.status == 422 and orjson.loads(reply.body).items() >= {"series": name, "row": 2}.items()
 
     def as_json(pipeline: str, body: bytes = b"", **options: object) -> bytes:
         return request_bytes(pipeline, {"step": "1min"} | options, body or orjson.dumps(series), Media.JSON, Media.JSON)
@@ -111,7 +111,7 @@ async def _client(port: int, numbers: range, tally: Counter[str]) -> None:
 
 
 def _failed_by_kill(reply: Reply) -> bool:
-    return reply.status == 503 or (reply.status == 500 and b"worker died" in reply.body)
+    return reply.status == 503 or (reply.status == 500 and orjson.loads(reply.body)["code"] == "worker_crashed")
 
 
 def _process(port: int, numbers: range) -> Counter[str]:

@@ -6,6 +6,7 @@ import sys
 import warnings
 from datetime import UTC, datetime
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -86,10 +87,10 @@ def outcome(run):
         try:
             result = run()
         except EvenstepError as error:
-            return None, (type(error), str(error))
+            return None, (type(error), error.fields())
     skips = [each for each in caught if each.category is SkippedSeriesWarning]
     assert all(each.filename == __file__ for each in skips)
-    return result, [(str(each.message), list(each.message.details.items())) for each in skips]
+    return result, [(str(each.message), [error.fields() for error in each.message.errors.values()]) for each in skips]
 
 
 @pytest.fixture
@@ -182,6 +183,9 @@ def flawed():
     return frame[(frame["id"] != 9) | (frame.index < 100)]
 
 
+OOPS_ROW = flawed()["value"].tolist().index("oops") + 1
+
+
 def test_skipped_series_are_listed_in_one_warning(agree):
     result, [(_, skipped)] = agree(flawed(), "window", on_error="skip")
     assert (len(result), len(skipped)) == (17, 3)
@@ -194,39 +198,87 @@ def test_with_every_series_skipped_the_columns_remain(agree, frame, pipeline):
 
 
 @pytest.mark.parametrize(
-    ("frame", "pipeline", "options", "mention"),
+    ("frame", "pipeline", "options", "mention", "fields"),
     [
-        (flawed(), "preprocess", {}, "'oops'"),
-        (flawed().drop(500), "preprocess", {"step": "1h"}, "1800"),
-        (interleaved(hours=20), "window", {}, "last 30 cells"),
-        (interleaved(), "preprocess", {"step": "1s"}, "the request's"),
-        (interleaved()[:0], "preprocess", {}, "no readings"),
-        (interleaved(), "outlier", {}, "'outliers'"),
-        (interleaved(), "preprocess", {"stpe": "1h"}, "'step'"),
-        (interleaved(), "preprocess", {"horizon": 3}, "does not apply"),
-        (interleaved(), "preprocess", {"columns": "valeu"}, "'value'"),
-        (interleaved(), "lumped", {"id_column": "id"}, "sets it"),
+        (flawed(), "preprocess", {}, "'oops'", {"code": "invalid_number", "row": OOPS_ROW, "column": "value"}),
+        (flawed().drop(500), "preprocess", {"step": "1h"}, "1800", {"code": "sparse_grid", "series": "4"}),
+        (interleaved(hours=20), "window", {}, "last 30 cells", {"code": "incomplete_window"}),
+        (interleaved(), "preprocess", {"step": "1s"}, "would become", {"code": "sparse_grid"}),
+        (interleaved(), "outlier", {}, "'outliers'", {"code": "unknown_pipeline"}),
+        (interleaved(), "preprocess", {"stpe": "1h"}, "'step'", {"code": "unknown_option", "option": "stpe"}),
+        (interleaved(), "preprocess", {"step": "soon"}, "'soon'", {"code": "invalid_option", "option": "step"}),
+        (interleaved(), "preprocess", {"horizon": 3}, "apply", {"code": "inapplicable_option", "option": "horizon"}),
+        (interleaved(), "preprocess", {"columns": "valeu"}, "'value'", {"code": "unknown_column", "column": "valeu"}),
+        (interleaved(), "lumped", {"id_column": "id"}, "sets it", {"code": "fixed_option", "option": "id_column"}),
     ],
 )
-def test_errors_are_the_same(agree, frame, pipeline, options, mention):
-    result, (_, message) = agree(frame, pipeline, **options)
+def test_errors_have_the_same_class_message_code_and_location(agree, frame, pipeline, options, mention, fields):
+    result, (_, found) = agree(frame, pipeline, **options)
     assert result is None
-    assert mention in message
+    assert mention in found["detail"]
+    assert {name: found.get(name) for name in fields} == fields
 
 
-@pytest.mark.parametrize(("hours", "step", "limit"), [(400, "1h", "6,000 bytes"), (60, "1min", "3,000")])
-def test_one_series_that_is_too_large_is_named(client, replies, hours, step, limit):
+def test_an_empty_frame_has_the_same_outcome(agree):
+    result, notes = agree(interleaved()[:0])
+    assert notes[1]["code"] == "no_readings" if result is None else result.empty
+
+
+@pytest.mark.parametrize(
+    ("hours", "step", "limit", "code"),
+    [(400, "1h", "6,000 bytes", "body_too_large"), (60, "1min", "3,000", "too_many_cells")],
+)
+def test_one_series_that_is_too_large_is_named(client, replies, hours, step, limit, code):
     frame = pd.concat([interleaved(ids=2, hours=3), interleaved(ids=1, hours=hours, id=77)])
-    with pytest.raises(InvalidInputError, match=f"^series '77': it alone is too large.*{limit}$"):
+    with pytest.raises(InvalidInputError, match=f"^series '77': it alone is too large.*{limit}$") as refused:
         client.run("preprocess", frame, step=step)
-    with pytest.warns(SkippedSeriesWarning, match="'77'"):
+    assert (refused.value.code, refused.value.series) == (code, "77")
+    with pytest.warns(SkippedSeriesWarning) as caught:
         assert set(client.run("preprocess", frame, step=step, on_error="skip")["id"]) == {"0", "1"}
+    assert caught.pop(SkippedSeriesWarning).message.errors["77"].fields() == refused.value.fields()
     assert 413 not in statuses(replies)
 
 
+def refusing_first(status, **fields):
+    """A transport to the service that answers the first POST itself, with this problem."""
+
+    class Transport(httpx.HTTPTransport):
+        posts = 0
+
+        def handle_request(self, request):
+            self.posts += request.method == "POST"
+            if request.method == "POST" and self.posts == 1:
+                headers = {"content-type": "application/problem+json"}
+                return httpx.Response(status, headers=headers, json={"detail": "in other words"} | fields)
+            return super().handle_request(request)
+
+    return Transport()
+
+
+@pytest.mark.parametrize(("status", "code"), [(413, "body_too_large"), (422, "too_many_cells"), (422, "sparse_grid")])
+def test_a_refusal_for_size_is_known_by_its_code(small, status, code):
+    frame = interleaved(ids=4, hours=5)
+    transport = refusing_first(status, code=code)
+    with Client(small.url, api_key=KEY, transport=transport) as client:
+        pd.testing.assert_frame_equal(client.run("preprocess", frame), transform(frame))
+    assert transport.posts >= 3
+
+
+@pytest.mark.parametrize(
+    "fields", [{"code": "too_many_cells", "series": "1"}, {"code": "invalid_input", "detail": "the request's cells"}]
+)
+def test_any_other_refusal_is_raised_as_it_came(small, fields):
+    transport = refusing_first(422, **fields)
+    with Client(small.url, api_key=KEY, transport=transport) as client, pytest.raises(InvalidInputError) as caught:
+        client.run("preprocess", interleaved(ids=4, hours=5))
+    assert caught.value.fields().items() >= fields.items()
+    assert transport.posts == 1
+
+
 def test_a_table_by_column_is_refused_with_the_way_out(client):
-    with pytest.raises(InvalidInputError, match=r"'agg'.*config"):
+    with pytest.raises(InvalidInputError, match=r"'agg'.*config") as caught:
         client.run("preprocess", interleaved(), agg={"value": "max"})
+    assert (caught.value.code, caught.value.option) == ("invalid_option", "agg")
 
 
 async def test_the_async_client_agrees(small):

@@ -49,13 +49,13 @@ def test_a_request_that_kills_the_worker_gets_500_only_if_it_ran_alone(tmp_path,
         faulty.wait_for_restarts(2)
         assert faulty.echoes(*range(5000)) == list(range(5000))
         first, second = (line["delay_s"] for line in faulty.log() if "delay_s" in line)
-        assert second >= first
+        assert 0 < first <= second
 
 
 def test_a_worker_that_hangs_holding_the_gil_is_replaced(tmp_path):
     with FaultyService(tmp_path, batch_timeout_ms=1500) as faulty:
         reply = faulty.send(HANG).result()
-        assert (reply.status_code, "hung" in reply.json()["detail"]) == (500, True)
+        assert (reply.status_code, reply.json()["code"]) == (500, "worker_crashed")
         faulty.wait_for_restarts(1)
 
 
@@ -66,6 +66,7 @@ def test_a_worker_that_cannot_start_again_ends_the_service(tmp_path):
         assert faulty.process.wait(200) == 1
         assert "the weights are gone" in faulty.log_path.read_text()
         delays = [line["delay_s"] for line in faulty.log() if "delay_s" in line]
+        assert len(delays) > 1
         assert delays == sorted(set(delays))
 
 

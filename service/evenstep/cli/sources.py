@@ -99,7 +99,7 @@ class RemoteSource(Source):
         catalog.limits.check_size(len(self._body))
 
     def result(self) -> Result:
-        # Times come back as text, which loses nothing, and are written here in the format requested for.
+        # Times come back as text, which loses nothing, and are written here in the requested format.
         options = {name: value for name, value in self._requested.items() if name != "time_format"}
         return self._run(self._pipeline, options)
 

@@ -5,8 +5,8 @@ the order of day and month, is decided once, and an error's row is a row of the 
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -18,7 +18,7 @@ from evenstep.core.arrays import Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import BodyTooLargeError, EvenstepError, InvalidInputError, quote
+from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
 from evenstep.formats.dataframes import Frame, frame_columns, frame_like
 from evenstep.formats.json_reply import errors_from_json, errors_json
 from evenstep.formats.long_table import read_table
@@ -28,9 +28,9 @@ from evenstep.plan.config import Pipeline
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
-_MAX_REQUEST_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
-_TOO_MUCH_TOGETHER = "the request's "
-"""How a 422 starts when no one series is at fault."""
+_MAX_BODY_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
+_SIZE_CODES = ("body_too_large", "too_many_cells", "sparse_grid")
+"""Refusals that a smaller request may avoid, unless they name a series."""
 
 
 def run_frame(
@@ -75,6 +75,24 @@ def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload)
     return options
 
 
+@dataclass(slots=True)
+class _Budget:
+    """A limit on each request's bytes or cells."""
+
+    offsets: Ints
+    """The total size of the series before each one."""
+    limit: int
+
+    def stop_from(self, start: int) -> int:
+        """The end of the longest run of series that fits. It has at least one series."""
+        stop = int(self.offsets.searchsorted(self.offsets[start] + self.limit, "right")) - 1
+        return max(stop, start + 1)
+
+    def halve(self, start: int, stop: int) -> None:
+        """Lower the limit to half of what these series take."""
+        self.limit = int(self.offsets[stop] - self.offsets[start]) // 2
+
+
 class _Sender:
     """The requests for one frame."""
 
@@ -89,28 +107,34 @@ class _Sender:
 
     def send_all(self, readings: Readings, cells: Ints, faults: Faults) -> Operation[list[pa.Table]]:
         """Only the service knows what a model adds to the cost, so each refusal for size halves the requests."""
-        offsets = {"bytes": offsets_of(self._upload.sizes(readings)), "cells": offsets_of(cells)}
-        budget = {"bytes": min(self._limits.max_body_bytes, _MAX_REQUEST_BYTES), "cells": self._limits.max_cells}
+        byte_budget = _Budget(
+            offsets_of(self._upload.sizes(readings)), min(self._limits.max_body_bytes, _MAX_BODY_BYTES)
+        )
+        cell_budget = _Budget(offsets_of(cells), self._limits.max_cells)
         tables = []
         start = 0
         while start < len(readings.ids):
-            fits = (
-                min(int(ends.searchsorted(ends[start] + budget[unit], "right")) for unit, ends in offsets.items()) - 1
-            )
-            stop = max(fits, start + 1)
+            stop = min(byte_budget.stop_from(start), cell_budget.stop_from(start))
             try:
                 tables.append((yield from self._send(readings, slice(start, stop), faults)))
-            except (BodyTooLargeError, InvalidInputError) as error:
-                unit = "bytes" if isinstance(error, BodyTooLargeError) else "cells"
-                if unit == "cells" and not str(error).startswith(_TOO_MUCH_TOGETHER):
+            except EvenstepError as error:
+                if error.code not in _SIZE_CODES or error.series is not None:
                     raise
                 if stop > start + 1:
-                    budget[unit] = int(offsets[unit][stop] - offsets[unit][start]) // 2
+                    budget = byte_budget if error.code == "body_too_large" else cell_budget
+                    budget.halve(start, stop)
                     continue
-                cause = str(error).partition(";")[0]
-                faults.add(readings.ids[start], f"it alone is too large for the service, and cannot be split: {cause}")
+                self._refuse_series(readings.ids[start], error, faults)
             start = stop
         return tables
+
+    def _refuse_series(self, series: str, error: EvenstepError, faults: Faults) -> None:
+        cause = str(error)
+        if error.code == "too_many_cells":  # the service's advice is to send fewer series, which cannot be done
+            cause = f"its cells pass the limit of {self._limits.max_cells:,}"
+        faults.add(
+            series, f"it alone is too large for the service, and cannot be split: {cause}", cast(Code, error.code)
+        )
 
     def empty_result(self, readings: Readings) -> Operation[pa.Table]:
         """Send a placeholder series to learn the result's columns, for when every series was skipped."""

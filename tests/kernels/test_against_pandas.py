@@ -23,6 +23,13 @@ FEATURES = [
     ),
     *(f"rolling_{kind}:{window}" for kind in ("mean", "std", "min", "max") for window in (1, 7, 300)),
 ]
+GAP_OPTIONS = st.fixed_dictionaries(
+    {
+        "edges": st.sampled_from(["none", "nearest"]),
+        "snap": st.sampled_from(["floor", "nearest"]),
+        "max_gap": st.sampled_from([None, 0, 2, 300]),
+    }
+)
 
 
 @pytest.mark.parametrize("agg", AGGS)
@@ -30,33 +37,64 @@ FEATURES = [
 @given(
     frame=ragged_frames,
     step=st.sampled_from(["1min", "7min", "45s"]),
-    options=st.fixed_dictionaries(
-        {
-            "fill": st.sampled_from(FILLS),
-            "edges": st.sampled_from(["none", "nearest"]),
-            "snap": st.sampled_from(["floor", "nearest"]),
-            "max_gap": st.sampled_from([None, 0, 2, 300]),
-        }
-    ),
+    fill=st.sampled_from(FILLS),
+    options=GAP_OPTIONS,
 )
-def test_grid(device, agg, frame, step, options):
-    assert_same(
-        transform(frame, step=step, agg=agg, device=device, **options), preprocess(frame, step, agg=agg, **options)
-    )
+def test_grid(device, agg, frame, step, fill, options):
+    options = options | {"agg": agg, "fill": fill}
+    assert_same(transform(frame, step=step, device=device, **options), preprocess(frame, step, **options))
 
 
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("agg", ["mean", "count", "increase", "time_mean", "circular_mean"])
+@settings(max_examples=10)
 @given(
     frame=ragged_frames,
     start=st.integers(-20_000, 30_000),
     length=st.integers(1, 60_000),
-    agg=st.sampled_from(["mean", "increase", "count"]),
-    fill=st.sampled_from(FILLS),
-    snap=st.sampled_from(["floor", "nearest"]),
+    options=GAP_OPTIONS,
 )
-def test_one_grid_for_every_id(device, frame, start, length, agg, fill, snap):
+def test_one_grid_for_every_id(device, agg, fill, frame, start, length, options):
     start = frame["timestamp"].min() + pd.Timedelta(seconds=start)
-    options = {"start": start, "end": start + pd.Timedelta(seconds=length), "agg": agg, "fill": fill, "snap": snap}
+    options = options | {"start": start, "end": start + pd.Timedelta(seconds=length), "agg": agg, "fill": fill}
     assert_same(transform(frame, step="1min", device=device, **options), preprocess(frame, "1min", **options))
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("agg", ["max", "increase", "time_mean", "circular_mean"])
+@pytest.mark.parametrize("step", ["1min", "MS"])
+def test_gaps_at_the_ends_of_tiles_and_of_the_grid(device, step, agg, fill):
+    random = np.random.default_rng(0)
+    labels = pd.date_range("1900-01-01", periods=1100, freq=step, tz="UTC")
+    places = np.array([0, 7, 8, 10, 11, 13, 264, 265, 266, 267, 521, 522, 523, 778, 1039, 1040, 1099])
+    parts = []
+    for number in range(24):
+        cells = places[random.random(len(places)) < 0.3].repeat(number % 3 + 1)
+        if number % 4 == 0:  # a tile with no empty cell, which may end a gap
+            cells = np.concatenate([cells, np.arange(522, 778)])
+        times = labels[cells] + pd.to_timedelta(random.choice([0, 0, 20, 59], len(cells)), "s")
+        values = np.where(random.random(len(cells)) < 0.2, np.nan, 45.0 * random.integers(-8, 16, len(cells)))
+        parts.append(pd.DataFrame({"id": f"s{number}", "timestamp": times, "x": values}))
+    frame = pd.concat(parts, ignore_index=True)
+    for edges, max_gap in [("none", None), ("nearest", 255), ("nearest", 2)]:
+        options = {"start": labels[10], "end": labels[1040], "agg": agg, "fill": fill, "edges": edges}
+        options["max_gap"] = max_gap
+        assert_same(transform(frame, step=step, device=device, **options), preprocess(frame, step, **options))
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@settings(max_examples=10)
+@given(frame=ragged_frames, cut=st.integers(1, 900), options=GAP_OPTIONS)
+def test_a_counters_cells_add_up_to_its_rise_however_the_span_is_cut(device, fill, frame, cut, options):
+    frame = frame[["id", "timestamp", "x"]].sort_values("timestamp", kind="stable")
+    frame["x"] = frame["x"].where(np.isfinite(frame["x"])).abs().groupby(frame["id"]).cumsum()
+    counters = frame.groupby("id")["x"]
+    first = frame["timestamp"].min().floor("1min") - pd.Timedelta(minutes=1)
+    start, middle, end = (first + pd.Timedelta(minutes=minutes) for minutes in (0, cut, 2000))
+    options = options | {"step": "1min", "agg": "increase", "fill": fill, "device": device}
+    halves = transform(frame, start=start, end=middle, **options), transform(frame, start=middle, end=end, **options)
+    totals = pd.concat(halves).groupby("id")["x"].sum()
+    np.testing.assert_allclose(totals, (counters.last() - counters.first()).fillna(0), atol=1e-6)
 
 
 @settings(max_examples=25)
@@ -86,10 +124,12 @@ def test_rows_are_selected_after_features(device, frame, tail, since):
 @pytest.mark.parametrize("agg", AGGS)
 def test_cells_crowded_with_readings(device, agg):
     random = np.random.default_rng(1)
-    seconds = np.concatenate([random.integers(0, 3 * 3600, 30_000), [9 * 3600]])
+    seconds = np.concatenate([random.integers(0, 3 * 3600, 30_000), random.integers(9 * 3600, 10 * 3600, 5000)])
     values = np.where(random.random(len(seconds)) < 0.1, np.nan, random.normal(100, 4, len(seconds)))
     frame = pd.DataFrame({"id": "a", "timestamp": pd.to_datetime(seconds, unit="s", utc=True), "x": values})
-    assert_same(transform(frame, step="1h", agg=agg, device=device), preprocess(frame, "1h", agg=agg))
+    for fill in ("linear", "hold"):
+        options = {"agg": agg, "fill": fill}
+        assert_same(transform(frame, step="1h", device=device, **options), preprocess(frame, "1h", **options))
 
 
 def test_a_long_series_among_short_ones(device):

@@ -40,6 +40,9 @@ before = compiled()
 for pipeline in local_engine(None, "cpu").config.pipelines:
     transform(ragged_frame(0, columns="xy"), pipeline, step="1d", tz="Asia/Tokyo", agg="median", tail=1)
 transform(ragged_frame(1, ids=1), features="lag:2,log1p,scale:1:2,minmax,robust,rolling_min:2,ewm:3", max_gap=1)
+for agg in ("increase", "time_mean", "circular_mean"):
+    transform(ragged_frame(2), step="1min", agg=agg)
+    transform(ragged_frame(2), step="1min", agg=agg, fill="hold")
 assert compiled() == before, (before, compiled())
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

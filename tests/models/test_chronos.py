@@ -74,11 +74,20 @@ def test_a_ragged_gappy_batch_equals_the_stock_pipeline_on_each_series_alone(con
     body = {
         "series": [series([None] * 9, id="empty"), *(series(values, id=name) for name, values in histories.items())]
     }
-    results = run(body, f"step=1min&fill=zero&horizon={horizon}", pipeline=pipeline, config=config, device=device)
+    results = run(body, f"step=1min&horizon={horizon}", pipeline=pipeline, config=config, device=device)
     assert results["empty"]["value_forecast"] == [None] * horizon
     for name, values in histories.items():
         expected = stock(BOLT if pipeline == "bolt" else str(config.parent / "two"), values, horizon)
         assert deviations_apart(results[name], expected, values) < 1e-3, name
+
+
+def test_under_fill_zero_an_empty_cell_is_a_zero(config, device):
+    days = np.arange(0, 271, 9)
+    body = series([5] * len(days), (86_400 * days).tolist())
+    result = only(body, "step=1d&fill=zero&horizon=28", pipeline="bolt", config=config, device=device)
+    values = 5.0 * (np.arange(271) % 9 == 0)
+    assert deviations_apart(result, stock(BOLT, values, 28), values) < 1e-3
+    assert sum(result["value_forecast"]) < 20  # 15 would be sold
 
 
 def test_more_series_than_one_pass_takes(config, device):

@@ -4,29 +4,87 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-AGGS = ["mean", "sum", "min", "max", "first", "last", "median", "count", "increase"]
-FILLS = ["linear", "ffill", "zero", "none"]
+AGGS = ["mean", "sum", "min", "max", "first", "last", "median", "count", "increase", "time_mean", "circular_mean"]
+FILLS = ["linear", "ffill", "hold", "zero", "none"]
 
 
-def _aggregate(readings, cells, agg):
+def _rises(readings):
+    previous = readings.shift()
+    return (readings - previous).mask(previous - readings > 0.1 * previous.abs(), readings).fillna(0)
+
+
+def _bearing(degrees):
+    return np.round(degrees, 10) % 360
+
+
+def _time_means(readings, times, bounds):
+    """Cut the step function at every reading and cell edge, and weigh each piece by its length."""
+    cuts = np.union1d(times, bounds)
+    holder = times.searchsorted(cuts[:-1], "right") - 1
+    pieces = pd.DataFrame({"cell": bounds.searchsorted(cuts[:-1], "right") - 1, "length": np.diff(cuts)})[holder >= 0]
+    pieces["area"] = pieces["length"] * readings.to_numpy()[holder[holder >= 0]]
+    totals = pieces.groupby("cell").sum()
+    return totals["area"] / totals["length"]
+
+
+def _aggregate(readings, times, bounds, agg):
+    """`readings` is indexed by cell number, which is -1 before the grid."""
     if agg == "increase":
-        previous = readings.shift()
-        readings = (readings - previous).mask(previous - readings > 0.1 * previous.abs(), readings).fillna(0)
-    return readings.groupby(cells).agg("sum" if agg == "increase" else agg)
+        return _rises(readings).groupby(level=0).sum()
+    if agg == "time_mean":
+        return _time_means(readings, times, bounds)
+    if agg == "circular_mean":
+        vectors = np.exp(1j * np.radians(readings)).groupby(level=0)
+        means = vectors.sum() / vectors.size()
+        return pd.Series(_bearing(np.angle(means, deg=True)), means.index).where(means.abs() > 1e-9)
+    return readings.groupby(level=0).agg(agg)
 
 
-def _fill(cells, empty, fill, edges, max_gap):
-    filled = {
-        "linear": lambda: cells.reset_index(drop=True).interpolate(limit_area="inside").set_axis(cells.index),
-        "ffill": cells.ffill,
-        "zero": lambda: cells.fillna(0),
-        "none": cells.copy,
-    }[fill]()
-    if edges == "nearest":
-        filled = filled.fillna(cells.ffill(limit_area="outside").bfill(limit_area="outside"))
-    if max_gap is not None:
-        filled = filled.mask(empty & (empty.groupby((~empty).cumsum()).transform("sum") > max_gap))
-    return filled
+def _interpolate(start, stop, count, agg):
+    shares = np.arange(1, count + 1) / (count + 1)
+    if agg != "circular_mean":
+        return start + shares * (stop - start)
+    turn = (stop - start + 180) % 360 - 180
+    return np.nan if 180 - abs(turn) < 1e-9 else _bearing(start + shares * turn)
+
+
+def _grid_column(values, times, bounds, agg, fill, edges, max_gap):
+    """The cells between these edges, and which are empty. Times are in nanoseconds, in order."""
+    times = times[np.isfinite(values)]
+    readings = pd.Series(values[np.isfinite(values)], bounds.searchsorted(times, "right") - 1)
+    numbers = pd.RangeIndex(len(bounds) - 1)
+    empty = ~numbers.isin(readings.index)
+    cells = _aggregate(readings, times, bounds, agg).reindex(numbers).mask(empty).to_numpy(float, copy=True)
+    if agg == "count":
+        return np.nan_to_num(cells), empty
+
+    holds = fill == "hold" or (agg, fill) in [("increase", "ffill"), ("time_mean", "linear")]
+    shares = (agg, fill) == ("increase", "linear")
+    for start, stop in np.flatnonzero(np.diff(empty, prepend=False, append=False)).reshape(-1, 2):
+        earlier = times.searchsorted(bounds[start])  # how many readings precede the gap
+        leading = start == 0
+        trailing = stop == len(cells)
+        length = stop - start
+        if leading and earlier and (holds or shares):
+            length += (bounds[0] - 1 - times[earlier - 1]) // np.diff(bounds[:3]).max()
+        if max_gap is not None and length > max_gap:
+            continue
+        if fill == "zero":
+            cells[start:stop] = 0
+        elif holds and earlier and (fill != "linear" or earlier < len(readings)):
+            last = readings.iloc[earlier - 1]
+            cells[start:stop] = {"increase": 0, "circular_mean": last % 360}.get(agg, last)
+        elif shares and earlier and not trailing:
+            rise = _rises(readings.iloc[earlier - 1 : earlier + 1]).iloc[1]
+            cells[start:stop] = rise / (stop - start + 1)
+            cells[stop] -= cells[start:stop].sum()
+        elif fill == "linear" and not leading and not trailing:
+            cells[start:stop] = _interpolate(cells[start - 1], cells[stop], length, agg)
+        elif fill == "ffill" and not leading:
+            cells[start:stop] = cells[start - 1]
+        elif edges == "nearest" and leading != trailing:
+            cells[start:stop] = 0 if agg == "increase" else cells[stop if leading else start - 1]
+    return cells, empty
 
 
 def _divided(deviations, divisor):
@@ -60,7 +118,7 @@ def preprocess(frame, step, *, agg="mean", fill="linear", edges="none", max_gap=
     end = grid_options.get("end")
     nearest = grid_options.get("snap") == "nearest"
 
-    def label(times):
+    def label(times, nearest):
         if step == "MS":
             return times.dt.tz_localize(None).dt.to_period("M").dt.start_time.dt.tz_localize("UTC")
         return (times + pd.Timedelta(step) / 2 if nearest else times).dt.floor(step)
@@ -68,16 +126,18 @@ def preprocess(frame, step, *, agg="mean", fill="linear", edges="none", max_gap=
     results = []
     for name, rows in frame.groupby("id", sort=False):
         rows = rows.sort_values("timestamp", kind="stable").reset_index(drop=True)
-        labels = label(rows["timestamp"])
-        first = labels.min() if start is None else start.floor(step)
-        last = labels.max() if end is None else end.ceil(step) - pd.Timedelta(step)
+        labels = label(rows["timestamp"], nearest)
+        first = labels.min() if start is None else label(pd.Series([start]), False)[0]
+        last = labels.max() if end is None else label(pd.Series([end - pd.Timedelta(1)]), False)[0]
         grid = pd.date_range(first, last, freq=step, unit="ns")
+        bounds = pd.date_range(first, periods=len(grid) + 1, freq=step, unit="ns").asi8
+        if nearest:
+            bounds = bounds - pd.Timedelta(step).value // 2
+        times = pd.DatetimeIndex(rows["timestamp"]).as_unit("ns").asi8
         columns = {"id": name}
         for column in rows.columns.drop(["id", "timestamp"]):
-            usable = np.isfinite(rows[column].astype(float)) & labels.between(first, last)
-            cells = _aggregate(rows[column][usable].astype(float), labels[usable], agg).reindex(grid).astype(float)
-            empty = cells.isna()
-            columns[column] = cells.fillna(0) if agg == "count" else _fill(cells, empty, fill, edges, max_gap)
+            cells, empty = _grid_column(rows[column].to_numpy(float), times, bounds, agg, fill, edges, max_gap)
+            columns[column] = pd.Series(cells, grid)
             columns[f"{column}_imputed"] = empty
             for text in features:
                 suffix = "scale" if text.startswith("scale") else text.replace(":", "_")

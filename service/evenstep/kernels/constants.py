@@ -1,11 +1,17 @@
-"""The built-in models' fixed parameters. The CUDA source is given each of them under the same name."""
+"""The kernels' fixed parameters. The CUDA source is given each of them under the same name."""
 
+import math
 from itertools import product
 
 import numpy as np
 
 TIE = 1 + 1e-9  # numbers within this ratio count as equal, so that rounding settles no choice
 FEWEST_READINGS = 3  # for any forecast
+
+# Angles.
+ANGLE_SCALE = 1e10  # a computed angle is rounded to ten decimals
+OPPOSITE = 1e-9  # a mean of unit vectors this short, or a turn this close to 180 degrees, has no direction
+RADIANS_PER_DEGREE = math.pi / 180
 
 # Anomalies.
 WINDOW = 32  # cells compared at a time; the CUDA search needs it to be one warp

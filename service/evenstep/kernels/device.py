@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
-Agg = IntEnum("Agg", "MEAN SUM MIN MAX FIRST LAST MEDIAN COUNT INCREASE")
-Fill = IntEnum("Fill", "LINEAR FFILL ZERO NONE")
+Agg = IntEnum("Agg", "MEAN SUM MIN MAX FIRST LAST MEDIAN COUNT INCREASE TIME_MEAN CIRCULAR_MEAN")
+Fill = IntEnum("Fill", "LINEAR FFILL ZERO NONE HOLD HOLD_BETWEEN SHARE_RISE ARC")
+"""The last three are what `fill=linear` means for some aggs: see `ops`."""
 Scaling = IntEnum("Scaling", "ZSCORE MINMAX")
 Pointwise = IntEnum("Pointwise", "DIFF LAG LOG1P SCALE")
 Rolling = IntEnum("Rolling", "MEAN STD MIN MAX")

@@ -10,22 +10,40 @@ from evenstep.core.batch import Batch, OutputBuffer
 from evenstep.core.features import Feature
 from evenstep.kernels.device import Agg, Device, Fill, Pointwise, Rolling, Scaling
 
+_FILL_FOR_AGG = {
+    # A counter that is held does not rise. Repeating a cell would count its rise twice.
+    ("increase", "ffill"): Fill.HOLD,
+    ("increase", "linear"): Fill.SHARE_RISE,
+    # A reading holds until the next one, so it is the time mean of each cell between them.
+    ("time_mean", "linear"): Fill.HOLD_BETWEEN,
+    ("circular_mean", "linear"): Fill.ARC,
+}
+_FILLS_FROM_READINGS = (Fill.HOLD, Fill.HOLD_BETWEEN, Fill.SHARE_RISE)
+
 
 def grid_column(
     device: Device, batch: Batch, index: int, out: OutputBuffer, *, agg: str, fill: str, edges: bool
 ) -> None:
     """Put one value column on the grid, mark its empty cells, and fill them."""
-    cells = out.numbers[index]
-    imputed = out.flags[index]
     if agg == "count":  # an empty cell's count is known
         fill = "none"
         edges = False
+    agg_code = Agg[agg.upper()].value
+    method = _FILL_FOR_AGG.get((agg, fill)) or Fill[fill.upper()]
+    cells = out.numbers[index]
+    imputed = out.flags[index]
     seen = device.xp.empty((batch.shape.tiles, 3), np.int64)
+    # What such a fill needs of the readings: a number for each cell, and three for each series. Other fills touch
+    # neither array, so any of the right type will do.
+    from_readings = method in _FILLS_FROM_READINGS
+    carried = device.xp.empty(batch.shape.cells) if from_readings else cells
+    outside = device.xp.empty(3 * batch.shape.series) if from_readings else cells
+    summaries = seen, from_readings, carried, outside
+
     readings = batch.edges, batch.times, batch.values[index]
-    device.over_tiles("aggregate", batch, *readings, Agg[agg.upper()].value, cells, imputed, seen)
-    device.over_tiles(
-        "fill_gaps", batch, seen, imputed, Fill[fill.upper()].value, edges, cells, out.series_stats[index]
-    )
+    device.over_tiles("aggregate", batch, *readings, agg_code, cells, imputed, *summaries)
+    empty_counts = out.series_stats[index]
+    device.over_tiles("fill_gaps", batch, *summaries, imputed, agg_code, method.value, edges, cells, empty_counts)
 
 
 def moment_scales(device: Device, batch: Batch, column: Array, scaling: Scaling) -> Array:

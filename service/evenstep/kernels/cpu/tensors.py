@@ -35,9 +35,20 @@ def fill_window(
 
 @kernel(ns_per_cell=2)
 def fill_context(
-    first: int, last: int, series: Array, column: Array, all_imputed: Array, length: int, out: Array, out_scales: Array
+    first: int,
+    last: int,
+    series: Array,
+    column: Array,
+    all_imputed: Array,
+    zero_filled: bool,
+    length: int,
+    out: Array,
+    out_scales: Array,
 ) -> None:
-    """[series, length] of the last readings in [-1, 1], NaN elsewhere. Float32 could not hold a large level."""
+    """[series, length] of the last readings in [-1, 1], NaN elsewhere. Float32 could not hold a large level.
+
+    If `zero_filled`, the zeros in empty cells count as readings.
+    """
     for index in range(first, last):
         cells = cells_of(series[index], column)
         imputed = cells_of(series[index], all_imputed)
@@ -46,14 +57,14 @@ def fill_context(
         low = np.inf
         high = -np.inf
         for cell in range(max(start, 0), len(cells)):
-            if not imputed[cell] and np.isfinite(cells[cell]):
+            if (zero_filled or not imputed[cell]) and np.isfinite(cells[cell]):
                 count += 1
                 low = min(low, cells[cell])
                 high = max(high, cells[cell])
         centre = low / 2 + high / 2 if count >= FEWEST_READINGS else np.nan
         unit = high / 2 - low / 2
         for cell in range(start, len(cells)):
-            known = cell >= 0 and not imputed[cell]
+            known = cell >= 0 and (zero_filled or not imputed[cell])
             out[index, cell - start] = (cells[cell] - centre) / (unit or 1.0) if known else np.nan
         out_scales[index, 0] = centre
         out_scales[index, 1] = unit

@@ -6,6 +6,13 @@
 #define KERNEL_OF(threads, name, ...) \
   extern "C" __global__ void __launch_bounds__(threads) name(const Series* series, i64 series_count, __VA_ARGS__)
 #define KERNEL(name, ...) KERNEL_OF(TILE, name, __VA_ARGS__)
+// Limits the registers so that this many blocks fit on a multiprocessor, whatever a rare branch would like.
+#define RESIDENT_KERNEL(blocks, name, ...) \
+  extern "C" __global__ void __launch_bounds__(TILE, blocks) name(const Series* series, i64 series_count, __VA_ARGS__)
+// Data-centre GPUs hold 2,048 threads on a multiprocessor, and every GPU holds 1,024.
+#define MOST_RESIDENT (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 ? 8 : 4)
+
+typedef unsigned long long u64;
 
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;

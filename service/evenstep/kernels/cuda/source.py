@@ -10,6 +10,7 @@ from evenstep.kernels.device import CODES
 
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
+_HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh")
 
 
 def _constant(name: str, value: object) -> str:
@@ -25,6 +26,6 @@ def source() -> str:
         parts.append(f"enum {{ {', '.join(f'{enum.__name__.upper()}_{code.name} = {code.value}' for code in enum)} }};")
     parts += [_constant(name, value) for name, value in vars(constants).items() if name.isupper() and name[0] != "_"]
     folder = files(__package__)
-    for name in ["common.cuh", *sorted(file.name for file in folder.iterdir() if file.name.endswith(".cu"))]:
+    for name in [*_HEADERS, *sorted(file.name for file in folder.iterdir() if file.name.endswith(".cu"))]:
         parts += [f'#line 1 "{name}"', (folder / name).read_text()]
     return "\n".join(parts)

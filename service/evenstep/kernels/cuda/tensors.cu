@@ -16,11 +16,12 @@ KERNEL(fill_window, const double* column, i64 position, i64 inputs, i64 window, 
 
 struct ContextScale { double centre, unit; };
 
-KERNEL(fill_context, const double* column, const bool* imputed, i64 length, float* out, ContextScale* out_scales) {
+KERNEL(fill_context, const double* column, const bool* imputed, bool zero_filled, i64 length, float* out,
+       ContextScale* out_scales) {
   const Series& s = series[blockIdx.x];
   auto reading = [&](i64 row) {
     i64 cell = s.cells - length + row;
-    return cell >= 0 && !imputed[s.cell_at + cell] ? column[s.cell_at + cell] : NULL_VALUE;
+    return cell >= 0 && (zero_filled || !imputed[s.cell_at + cell]) ? column[s.cell_at + cell] : NULL_VALUE;
   };
   int count = 0;
   double low = UNBOUNDED, high = -UNBOUNDED;

@@ -105,10 +105,9 @@ class _Chronos(Model):
         scales = device.xp.empty((count, 2))
         with self._scope(call):
             level_indices = self._find_levels(call.quantiles)
-            for index in call.inputs:
-                device.over_series(
-                    "fill_context", batch, grid.numbers[index], grid.flags[index], length, contexts, scales
-                )
+            for index, zero_filled in zip(call.inputs, call.zero_filled, strict=True):
+                column = grid.numbers[index], grid.flags[index], zero_filled
+                device.over_series("fill_context", batch, *column, length, contexts, scales)
                 forecasts = self._by_group(batch, groups, torch_context.tensor(contexts), call.length)
                 rows = torch_context.array(forecasts.transpose(1, 2).index_select(2, level_indices))
                 target = out.numbers[index * outputs : (index + 1) * outputs]

@@ -95,5 +95,6 @@ RESIDENT_KERNEL(4, aggregate, const i64* edges, const i64* times, const double* 
   int first = Block::reduce(mine.count ? (int)threadIdx.x : TILE, Min());
   int last = Block::reduce(mine.count ? (int)threadIdx.x : -1, Max());
   int empty_count = __syncthreads_count(p.inside && mine.count == 0);
-  if (threadIdx.x == 0) seen[blockIdx.x] = {last < 0 ? -1 : p.start + first, last < 0 ? -1 : p.start + last, empty_count};
+  if (threadIdx.x == 0)
+    seen[blockIdx.x] = {last < 0 ? -1 : p.start + first, last < 0 ? -1 : p.start + last, empty_count};
 }

@@ -7,6 +7,7 @@ KERNEL(keep_last_rows, const double* numbers, const bool* flags, i64 number_coun
   i64 row = p.cell - (s.cells - s.rows);
   if (!p.inside || row < 0) return;
   row += s.row_at;
-  for (i64 column = 0; column < number_count; ++column) out_numbers[column * rows + row] = numbers[column * cells + p.at];
+  for (i64 column = 0; column < number_count; ++column)
+    out_numbers[column * rows + row] = numbers[column * cells + p.at];
   for (i64 column = 0; column < flag_count; ++column) out_flags[column * rows + row] = flags[column * cells + p.at];
 }

@@ -22,7 +22,8 @@ __device__ inline Candidate candidate(int number) {
 }
 
 // Copy the span to fit into `y`, and survey it.
-__device__ Fit prepare_fit(const double* cells, const bool* imputed, i64 count, bool zero_filled, i64 season, double* y) {
+__device__ Fit prepare_fit(const double* cells, const bool* imputed, i64 count, bool zero_filled, i64 season,
+                           double* y) {
   auto usable = [&](i64 t) { return isfinite(cells[t]) && (zero_filled || !imputed[t]); };
   i64 end = 0;
   for (i64 t = count - 1 - threadIdx.x; t >= 0 && !end; t -= CANDIDATE_COUNT) end = usable(t) ? t + 1 : 0;
@@ -165,8 +166,8 @@ __device__ double backtest(const double* y, const Fit& fit, const State* trace, 
   return total / max(count, 1);
 }
 
-KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool* imputed, bool zero_filled, i64 horizon,
-          i64 longest_season, double* states, double* scratch, ForecastRow* out) {
+KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool* imputed, bool zero_filled,
+          i64 horizon, i64 longest_season, double* states, double* scratch, ForecastRow* out) {
   const Series& s = series[blockIdx.x];
   double* y = scratch + SCRATCH_PER_CELL * s.cell_at;
   double* spreads = y + s.cells;
@@ -201,7 +202,8 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   Candidate own = candidate(threadIdx.x);
   Errors errors = smooth(y, fit, own, seasonal(threadIdx.x), echo(threadIdx.x), nullptr);
   double penalty = own.phi > 0 && errors.near > exact ? 1.025 + 5.0 / fit.repeats : 1;
-  double score = penalty * sqrt(errors.near < exact ? exact : errors.near) * sqrt(errors.far < exact ? exact : errors.far);
+  double score =
+      penalty * sqrt(errors.near < exact ? exact : errors.near) * sqrt(errors.far < exact ? exact : errors.far);
   double least = Candidates::reduce(isnan(score) ? UNBOUNDED : score, Min());
   int chosen = Candidates::reduce(score <= least * TIE ? (int)threadIdx.x : CANDIDATE_COUNT - 1, Min());
   double near = Candidates::reduce(threadIdx.x == chosen ? errors.near : 0, Sum());

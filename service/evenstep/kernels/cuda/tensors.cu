@@ -11,7 +11,8 @@ KERNEL(fill_window, const double* column, i64 position, i64 inputs, i64 window, 
     out[(blockIdx.x * window + row) * inputs + position] = isfinite(value) ? value : missing;
   }
   any_null = __syncthreads_or(any_null);
-  if (threadIdx.x == 0 && !(position && out_first_null[blockIdx.x])) out_first_null[blockIdx.x] = (position + 1) * any_null;
+  if (threadIdx.x == 0 && !(position && out_first_null[blockIdx.x]))
+    out_first_null[blockIdx.x] = (position + 1) * any_null;
 }
 
 struct ContextScale { double centre, unit; };

@@ -72,8 +72,10 @@ struct Average {
   // Let this average fade, then take in a later one.
   __device__ void extend(double fade, Average later) {
     weight *= fade;
-    if (later.weight > 0) mean = weight == 0 ? later.mean : mean + (later.mean - mean) * (later.weight / (weight + later.weight));
-    else if (!isnan(later.mean)) mean = later.mean;  // its weight has underflowed, and so has ours
+    if (later.weight > 0)
+      mean = weight == 0 ? later.mean : mean + (later.mean - mean) * (later.weight / (weight + later.weight));
+    else if (!isnan(later.mean))
+      mean = later.mean;  // its weight has underflowed, and so has ours
     weight += later.weight;
   }
 };

@@ -3,11 +3,15 @@
 import asyncio
 import gzip
 import io
+import re
+from pathlib import Path
+from typing import get_args
 
 import httpx
 import pyarrow as pa
 import pytest
 
+from evenstep.errors import Code
 from evenstep.formats.media import Media
 from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
 from loadtest.support.bodies import CODECS
@@ -60,33 +64,73 @@ async def test_concurrent_requests_each_get_their_own_answer(service):
             *(client.post(f"{OUTLIERS}?threshold={n / 100}", json=b) for n, b in enumerate(bodies))
         )
     for n, (body, reply) in enumerate(zip(bodies, replies, strict=True)):
+        assert reply.status_code == (200 if n % 7 else 422), reply.text
         if n % 7 == 0:
-            assert (reply.status_code, f"'s{n}', row 3" in reply.json()["detail"]) == (422, True)
+            assert (reply.json()["series"], reply.json()["row"]) == (f"s{n}", 3)
         else:
             expected = run(body, f"threshold={n / 100}", pipeline="outliers")[f"s{n}"]
             assert flatten(reply.json())[f"s{n}"] == {name: pytest.approx(each) for name, each in expected.items()}
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "request_", "status", "mention"),
+    ("method", "path", "request_", "status", "code", "mention"),
     [
-        ("POST", PREPROCESS, {"content": "{", "headers": {"Content-Type": Media.JSON}}, 400, "JSON"),
-        ("POST", "/v1/pipelines/outlier", {"json": series([1])}, 404, "'outliers'"),
-        ("GET", "/nowhere", {}, 404, "Not Found"),
-        ("GET", PREPROCESS, {}, 405, "POST"),
-        ("POST", PREPROCESS, {"content": "a", "headers": {"Content-Type": "text/html"}}, 415, "text/csv"),
-        ("POST", PREPROCESS, {"json": series([1]), "headers": {"Content-Encoding": "br"}}, 415, "gzip"),
-        ("POST", f"{PREPROCESS}?stpe=1s", {"json": series([1])}, 422, "'step'"),
-        ("POST", f"{PREPROCESS}?step=1s&step=2s", {"json": series([1])}, 422, "twice"),
-        ("POST", f"{PREPROCESS}?threshold=1", {"json": series([1])}, 422, "does not apply"),
-        ("POST", f"{PREPROCESS}?step=1s", {"json": series([1, 2], [0, START_S])}, 422, "1970-01-01T00:00:00Z"),
+        ("POST", PREPROCESS, {"content": "{", "headers": {"Content-Type": Media.JSON}}, 400, "malformed_body", "JSON"),
+        ("POST", "/v1/pipelines/outlier", {"json": series([1])}, 404, "unknown_pipeline", "'outliers'"),
+        ("GET", "/nowhere", {}, 404, "unknown_route", "Not Found"),
+        ("GET", PREPROCESS, {}, 405, "method_not_allowed", "POST"),
+        (
+            "POST",
+            PREPROCESS,
+            {"content": "a", "headers": {"Content-Type": "text/html"}},
+            415,
+            "unsupported_format",
+            "text/csv",
+        ),
+        (
+            "POST",
+            PREPROCESS,
+            {"json": series([1]), "headers": {"Content-Encoding": "br"}},
+            415,
+            "unsupported_encoding",
+            "gzip",
+        ),
+        ("POST", f"{PREPROCESS}?stpe=1s", {"json": series([1])}, 422, "unknown_option", "'step'"),
+        ("POST", f"{PREPROCESS}?step=1s&step=2s", {"json": series([1])}, 422, "invalid_option", "twice"),
+        ("POST", f"{PREPROCESS}?threshold=1", {"json": series([1])}, 422, "inapplicable_option", "does not apply"),
+        (
+            "POST",
+            f"{PREPROCESS}?step=1s",
+            {"json": series([1, 2], [0, START_S])},
+            422,
+            "sparse_grid",
+            "1970-01-01T00:00:00Z",
+        ),
     ],
 )
-def test_errors_are_problems(service, method, path, request_, status, mention):
+def test_errors_are_problems(service, method, path, request_, status, code, mention):
     reply = service.client.request(method, path, **request_)
     assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json")
-    assert reply.json()["status"] == status
+    assert (reply.json()["status"], reply.json()["code"]) == (status, code)
     assert mention in reply.json()["detail"]
+
+
+def test_an_error_says_where_its_cause_lies_on_every_route_and_when_skipped(service):
+    body = {"series": [series([1], id="good"), series({"x": [1, "broken"]}, id="bad")]}
+    where = {"code": "invalid_number", "series": "bad", "row": 2, "column": "x"}
+    assert where.items() <= service.client.post(PREPROCESS, json=body).json().items()
+    (skipped,) = service.client.post(f"{PREPROCESS}?on_error=skip", json=body).json()["errors"]
+    assert skipped == where | {"id": "bad", "detail": "series 'bad', row 2: 'broken' in column 'x' is not a number"}
+
+    where = {"code": "invalid_option", "option": "tail"}
+    assert where.items() <= service.client.post(f"{PREPROCESS}?tail=0", json=body).json().items()
+    inference = {"inputs": [], "parameters": {"tail": 0}}
+    assert where.items() <= service.client.post("/v2/models/preprocess/infer", json=inference).json().items()
+
+
+def test_the_manual_lists_every_error_code():
+    manual = (Path(__file__).parents[2] / "docs/errors.md").read_text()
+    assert sorted(re.findall(r"^\|[^|]*\| `([a-z_]+)` \|", manual, re.MULTILINE)) == sorted(get_args(Code))
 
 
 def test_skipped_series_are_counted(service):
@@ -228,3 +272,6 @@ def test_cell_limits_count_features(strict):
     several = strict.client.post(PREPROCESS, json={"series": [series([1] * 251, id=name) for name in "ab"]}).json()
     assert (one["status"], "'a'" in one["detail"], "300" in one["detail"]) == (422, True, True)
     assert (several["status"], "500" in several["detail"]) == (422, True)
+    assert [(each["code"], each.get("series")) for each in (one, several)] == [
+        ("too_many_cells", s) for s in ("a", None)
+    ]

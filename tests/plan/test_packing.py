@@ -9,6 +9,7 @@ from evenstep.runtime.batch_slice import batch_slices
 from evenstep.runtime.packed_job import ONE_BATCH
 from tests.support.calls import plan
 from tests.support.reference import ragged_frames
+from tests.support.stepped_worker import columns_of
 
 
 @given(st.lists(st.integers(0, 50), max_size=30), st.integers(1, 6), st.integers(1, 80))
@@ -30,9 +31,7 @@ def run_packed(job, packing, recipe):
 
 
 def columns(job, outputs):
-    tables = [piece() for piece in job.result(outputs).pieces]
-    found = {name: np.concatenate([table.columns[name] for table in tables]) for name in tables[0].columns}
-    return found | {"times": np.concatenate([table.times for table in tables])}
+    return columns_of(job.result(outputs))
 
 
 @settings(max_examples=15)

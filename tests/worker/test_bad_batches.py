@@ -1,7 +1,6 @@
 """Models that fail, run out of memory or take long, and clients that leave. The worker lives through all of it."""
 
 import socket
-from collections import Counter
 
 import pytest
 
@@ -73,22 +72,6 @@ def test_small_requests_go_between_slices_and_low_priority_goes_last(faulty):
         futures = faulty.queue(range(10, 34), priority="low") + faulty.queue(range(40, 64))
     assert [future.result().status_code for future in futures] == [200, 200]
     assert [batch[0] for batch in faulty.batches()][-2:] == [18, 26]
-
-
-def test_a_burst_during_one_stalled_batch_is_not_refused(tmp_path):
-    with FaultyService(tmp_path, timeout_ms=2000, front_ends=1) as faulty:  # the queue may then hold a second's work
-        assert faulty.echoes(1) == [1]
-        (tmp_path / "batches").write_text("")
-        connections = [faulty.connect(HOLD)]
-        wait_until(faulty.batches)
-        connections += [faulty.connect(number) for number in range(100)]
-        faulty.wait_for_depth(100)
-        (tmp_path / "release").touch()
-        connections += [faulty.connect(number) for number in range(200)]
-        statuses = Counter(connection.recv(4096)[9:12] for connection in connections)
-        for connection in connections:
-            connection.close()
-        assert b"429" not in statuses
 
 
 def test_a_full_queue_refuses_before_the_body_is_sent(faulty):

@@ -47,5 +47,5 @@ class HttpServer:
         asyncio.get_running_loop().call_later(delay_s, setattr, self._server, "should_exit", True)
 
 
-async def _no_app(*_: object) -> None:
+async def _no_app(_scope: object, _receive: object, _send: object) -> None:
     """uvicorn requires an application, but only its own connections would call it."""

@@ -1,4 +1,4 @@
-"""Ragged arrays: many series laid end to end, told apart by counts or offsets."""
+"""Ragged arrays: many series laid end to end, delimited by counts or offsets."""
 
 from typing import Any, TypeAlias
 

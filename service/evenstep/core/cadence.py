@@ -17,14 +17,17 @@ _ROUND_STEPS = np.array(
 )
 _ROUND_STEP_BOUNDS = np.sqrt(_ROUND_STEPS[:-1].astype(float) * _ROUND_STEPS[1:])
 _MONTHS_BY_GAP_DAYS = np.zeros(368, np.int64)
-_MONTHS_BY_GAP_DAYS[28:32], _MONTHS_BY_GAP_DAYS[89:93], _MONTHS_BY_GAP_DAYS[365:367] = 1, 3, 12
+_MONTHS_BY_GAP_DAYS[28:32] = 1
+_MONTHS_BY_GAP_DAYS[89:93] = 3
+_MONTHS_BY_GAP_DAYS[365:367] = 12
 _LONGEST_GAP = 2**61
 
 
 def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> tuple[Array, Array]:
     """Each series' median gap (0 if it has none), and whether all its gaps are multiples of that."""
     counts = offsets[1:] - offsets[:-1]
-    medians, regular = xp.zeros(len(counts), np.int64), xp.ones(len(counts), bool)
+    medians = xp.zeros(len(counts), np.int64)
+    regular = xp.ones(len(counts), bool)
     # Series of like length become the rows of one matrix, so that one call sorts them all.
     size_classes = np.frexp(counts)[1]
     for size_class in set(size_classes[counts > 1].tolist()):
@@ -35,7 +38,8 @@ def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> tuple[Array
         gaps = xp.minimum(gaps.view(np.uint64), np.uint64(_LONGEST_GAP)).view(np.int64)  # centuries wrap around
         gaps.sort(axis=1)
 
-        width, row = gaps.shape[1], xp.arange(len(members))
+        width = gaps.shape[1]
+        row = xp.arange(len(members))
         zeros = xp.minimum((gaps == 0).sum(axis=1), width - 1)  # repeats and padding
         median = (gaps[row, (zeros + width - 1) // 2] + gaps[row, (zeros + width) // 2]) // 2
         medians[xp.asarray(members)] = median
@@ -71,7 +75,9 @@ def steps_for(medians: Ints, regular: Mask) -> tuple[Ints, Ints]:
     if length.max(initial=0) >= DAY:
         for unit, unit_length in ((DAYS, DAY), (WEEKS, WEEK)):
             whole = length % unit_length == 0
-            units[whole], sizes[whole] = unit, length[whole] // unit_length
+            units[whole] = unit
+            sizes[whole] = length[whole] // unit_length
         months = _MONTHS_BY_GAP_DAYS.take((medians + DAY // 2) // DAY, mode="clip")
-        units[months > 0], sizes[months > 0] = MONTHS, months[months > 0]
+        units[months > 0] = MONTHS
+        sizes[months > 0] = months[months > 0]
     return units, sizes

@@ -22,6 +22,8 @@ _RULES: dict[str, tuple[str, Callable[[float], bool]]] = {
 
 
 class Feature(NamedTuple):
+    """A column to compute from a value column, such as `lag:1`."""
+
     name: str
     arguments: tuple[float, ...] = ()
 
@@ -45,12 +47,12 @@ def parse_feature(text: str) -> Feature:
         raise ValueError(f"write {quote(text)} as {usage}")
     arguments = []
     for word, argument in zip(words, _ARGUMENTS[name], strict=True):
-        rule, holds = _RULES[argument]
+        rule, is_valid = _RULES[argument]
         try:
             number = float(word)
         except ValueError:
             number = math.nan
-        if not holds(number):
+        if not is_valid(number):
             raise ValueError(f"{argument} in {usage} must be {rule}, not {quote(word)}")
         arguments.append(number)
     return Feature(name, tuple(arguments))

@@ -21,6 +21,8 @@ _LAST_DAY = np.iinfo(np.int64).max // DAY - 3
 
 @dataclass(frozen=True, slots=True)
 class GridSpec:
+    """The grid that a request asks for."""
+
     step: Step | None = None
     """None lets each series find its own."""
     zone: str = "UTC"
@@ -33,7 +35,7 @@ class GridSpec:
 
 @dataclass(slots=True)
 class Grid:
-    """Cell `c` of series `i` is labelled `origins[i] + c * widths[i]`.
+    """Each series' cells. Cell `c` of series `i` is labelled `origins[i] + c * widths[i]`.
 
     Where cells differ in length the width is 0, and the label is `calendar[origins[i] + c]`.
     """
@@ -52,7 +54,8 @@ class Grid:
         return [names[step] for step in steps]
 
     def labels(self, series: slice, first_cells: Ints, counts: Ints) -> Ints:
-        origins, widths = self.origins[series], self.widths[series]
+        origins = self.origins[series]
+        widths = self.widths[series]
         strides = np.maximum(widths, 1)
         labels = progressions(origins + first_cells * strides, strides, counts)
         if len(self.calendar):
@@ -121,7 +124,8 @@ def plan_grid(summary: SeriesSummary, spec: GridSpec) -> Grid:
     first_cell, last_cell, origins = even_cells(first, last, units, widths, spec)
     grid = Grid(spec, units, sizes, origins, widths, last_cell, _NO_CALENDAR)
 
-    snap_first, snap_last = spec.nearest and spec.start is None, spec.nearest and spec.end is None
+    snap_first = spec.nearest and spec.start is None
+    snap_last = spec.nearest and spec.end is None
     uneven = units == MONTHS if spec.zone == "UTC" else units != FIXED
     for step in set(zip(units[uneven].tolist(), sizes[uneven].tolist(), strict=True)):
         members = (units == step[0]) & (sizes == step[1])
@@ -129,7 +133,8 @@ def plan_grid(summary: SeriesSummary, spec: GridSpec) -> Grid:
         middles = starts[1:] - np.diff(starts) // 2
         first_cell[members] = (middles if snap_first else starts[1:]).searchsorted(first[members], "right")
         last_cell[members] = (middles if snap_last else starts[1:]).searchsorted(last[members], "right")
-        grid.origins[members], widths[members] = len(grid.calendar) + first_cell[members], 0
+        grid.origins[members] = len(grid.calendar) + first_cell[members]
+        widths[members] = 0
         grid.calendar = np.concatenate([grid.calendar, starts])
 
     spanned = np.minimum((last_cell - first_cell).view(np.uint64), _MOST_CELLS).view(np.int64)

@@ -14,7 +14,7 @@ UNIT_LENGTHS = (1, DAY, WEEK, MEAN_MONTH)
 
 
 class Step(NamedTuple):
-    """`size` nanoseconds if the unit is FIXED, else that many calendar days, weeks or months."""
+    """A cell's size: `size` nanoseconds if the unit is FIXED, else that many calendar days, weeks or months."""
 
     unit: int
     size: int

@@ -43,12 +43,16 @@ def _changes_in(zone: str, year: int) -> list[tuple[int, int]]:
     changes = []
     offset = _offset_seconds(zone, _new_year(year))
     for day in range(_new_year(year), _new_year(year + 1), _DAY_SECONDS):
-        before, after = day, day + _DAY_SECONDS
+        before = day
+        after = day + _DAY_SECONDS
         if _offset_seconds(zone, after) == offset:
             continue
         while after - before > 1:
             middle = (before + after) // 2
-            before, after = (middle, after) if _offset_seconds(zone, middle) == offset else (before, middle)
+            if _offset_seconds(zone, middle) == offset:
+                before = middle
+            else:
+                after = middle
         offset = _offset_seconds(zone, after)
         changes.append((after, offset))
     return changes
@@ -102,13 +106,16 @@ class Clock:
 def _is_second_pass(local: Ints, series: Ints, rows: Ints, change: Ints) -> Ints:
     """For the `rows` in a repeated hour: 1 where the clock had already been put back."""
     order = np.lexsort((change, series[rows]))
-    rows, change = rows[order], change[order]
+    rows = rows[order]
+    change = change[order]
     opens = np.r_[True, (np.diff(series[rows]) != 0) | (np.diff(change) != 0)]
-    group, first = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    group = np.cumsum(opens) - 1
+    first = np.flatnonzero(opens)
     last = np.r_[first[1:], len(rows)] - 1
 
     # The rows on either side of the hour tell whether the series runs newest first. If so, read it backwards.
-    above, below = np.maximum(rows[first] - 1, 0), np.minimum(rows[last] + 1, len(local) - 1)
+    above = np.maximum(rows[first] - 1, 0)
+    below = np.minimum(rows[last] + 1, len(local) - 1)
     newest_first = (series[above] == series[rows[first]]) & (local[above] > local[rows[first]])
     newest_first |= (series[below] == series[rows[last]]) & (local[below] < local[rows[last]])
     position = np.arange(len(rows))

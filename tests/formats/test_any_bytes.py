@@ -12,9 +12,10 @@ from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.errors import EvenstepError
 from evenstep.formats.media import REPLY_MEDIA, Media
-from tests.formats.test_binary import TABLE, arrow, parquet
+from tests.formats.test_binary import TABLE, arrow, arrow_file, parquet
 from tests.formats.test_csv import SAME
 from tests.formats.test_json import MATRIX, ROWS
+from tests.formats.test_xlsx import SHEET, workbook
 from tests.support.calls import reply, series
 
 LIMITS = Limits(2**22, 200_000, 100_000)
@@ -64,8 +65,13 @@ VALID = {
     Media.CSV: [text.encode() for text in SAME.values()],
     Media.JSON: [json.dumps(body).encode() for body in (ROWS, MATRIX, {"series": [series({"x": [1.5, None, 3]})]})],
     Media.NDJSON: ["\n".join(map(json.dumps, ROWS)).encode()],
-    Media.ARROW: [arrow(TABLE), arrow(TABLE.set_column(0, "id", TABLE["id"].dictionary_encode()), compression="zstd")],
+    Media.ARROW: [
+        arrow(TABLE),
+        arrow_file(TABLE, compression="lz4"),
+        arrow(TABLE.set_column(0, "id", TABLE["id"].dictionary_encode()), compression="zstd"),
+    ],
     Media.PARQUET: [parquet(TABLE), parquet(TABLE, compression="none", use_dictionary=False)],
+    Media.XLSX: [workbook(Sheet=SHEET)],
 }
 queries = st.sampled_from(
     [

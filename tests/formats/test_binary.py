@@ -32,6 +32,13 @@ def arrow(table, **options):
     return sink.getvalue()
 
 
+def arrow_file(table, **options):
+    sink = io.BytesIO()
+    with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
 def parquet(table, **options):
     pq.write_table(table, sink := io.BytesIO(), **options)
     return sink.getvalue()
@@ -68,7 +75,9 @@ def test_column_types(media, write, name, column):
 
 @WRITERS
 def test_other_columns_are_left_out(media, write):
-    table = TABLE.append_column("tags", pa.array([[1], [], None])).append_column("ok", pa.array([True] * 3))
+    table = TABLE.append_column("tags", pa.array([[1], [], None])).append_column(
+        "took", pa.array([1] * 3, "duration[s]")
+    )
     assert run(write(table), "step=1min", media=media) == EXPECTED
 
 
@@ -89,9 +98,7 @@ def test_a_bad_typed_time_is_named(media, write, bad):
 
 def test_packed_forms():
     bodies = [arrow(TABLE, compression="zstd"), arrow(TABLE, compression="lz4")]
-    with pa.ipc.new_file(sink := io.BytesIO(), TABLE.schema) as writer:
-        writer.write_table(TABLE)
-    assert all(run(body, "step=1min", media=Media.ARROW) == EXPECTED for body in [*bodies, sink.getvalue()])
+    assert all(run(body, "step=1min", media=Media.ARROW) == EXPECTED for body in [*bodies, arrow_file(TABLE)])
     delta = parquet(TABLE, use_dictionary=False, column_encoding={"id": "DELTA_BYTE_ARRAY"})
     assert run(delta, "step=1min", media=Media.PARQUET) == EXPECTED
 
@@ -129,8 +136,10 @@ BOMBS = {
         "",
     ),
     "Arrow buffers": lambda: (arrow(repeated(1000, "x" * 30_000), compression="zstd"), Media.ARROW, ""),
+    "Arrow file": lambda: (arrow_file(repeated(1000, "x" * 30_000), compression="zstd"), Media.ARROW, ""),
     "Arrow nulls": lambda: (arrow(pa.table({"timestamp": pa.nulls(2**30), "x": pa.nulls(2**30)})), Media.ARROW, ""),
     "Arrow views": lambda: (arrow(many_views()), Media.ARROW, ""),
+    "JSON index": lambda: (json.dumps({f"k{i}": {str(i): 1} for i in range(5000)}), Media.JSON, ""),
     "JSON keys": lambda: (json.dumps([{f"k{i}": 1} for i in range(5000)]), Media.JSON, ""),
 }
 

@@ -127,9 +127,9 @@ def test_day_and_month_order_is_inferred_over_the_whole_column():
         ("date,x\n45670.5,1\n", "serial", "time_unit=s", {"timestamps": ["1970-01-01T12:41:10Z"]}),
         ("time,x\n1.73616E+12,1\n", "rounded", "time_unit=ms", {"x": [1]}),
         ("opened,closed,x\n2025-01-01,2025-01-02,1\n", "'opened', 'closed'", "time_column=CLOSED", {"x": [1]}),
-        ("site,room,date,x\na,b,2025-01-01,1\n", "'site', 'room'", "id_column=site,room", {"x": [1]}),
+        ("site,room,date,x\na,b,2025-01-01,1\na,c,2025-01-02,2\n", "'site', 'room'", "id_column=site", {"x": [1, 2]}),
         ("id,date,kind,x\na,2025-01-01,hot,1\na,2025-01-01,wet,3\n", "'kind'", "id_column=id", {"x": [2]}),
-        ("date,x,y\n2025-01-01,1,45%\n", "45%", "value_columns=x&id_column=", {"x": [1]}),
+        ("date,x,y\n2025-01-01,1,4\n2025-01-02,2,5%\n", "5%", "value_columns=x&id_column=", {"x": [1, 2]}),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(body, mention, option, expected):

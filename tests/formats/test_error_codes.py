@@ -25,7 +25,7 @@ HEAD = "id,date,x\na,2025-01-01,1\n"
         ("id,date\na,2025-01-01\n", "", "missing_column", {"option": "value_columns"}),
         ("opened,paid,x\n2025-01-01,2025-01-02,1\n", "", "ambiguous_column", {"option": "time_column"}),
         ("", "", "no_readings", {}),
-        ({"timestamps": [0], "values": [True]}, "", "invalid_number", {"series": "0", "row": 1, "column": "value"}),
+        ({"timestamps": [0], "values": ["x"]}, "", "invalid_number", {"series": "0", "row": 1, "column": "value"}),
         ({"timestamps": [0], "values": [1, 2]}, "", "invalid_input", {"series": "0"}),
         ({"id": [], "timestamps": [0], "values": [1]}, "", "invalid_id", {}),
         ([{"date": "2025-01-01", "x": 1}, 2], "", "invalid_input", {"row": 2}),

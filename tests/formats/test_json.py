@@ -27,7 +27,7 @@ MATRIX = [{"metric": {"__name__": "a"}, "values": [[START_S, "1"], [START_S + 60
         *(series([1, missing, 3]) for missing in (float("nan"), float("inf"), -float("inf"), "", "N/A", "unavailable")),
         ROWS,
         [ROWS[0], {"id": "a", "timestamp": TIMES[1]}, ROWS[2]],
-        [row | {"tags": {"x": [1]}, "ok": True} for row in ROWS],
+        [row | {"tags": {"x": [1]}} for row in ROWS],
         [{"entity_id": "a", "last_changed": t, "value": v} for t, v in zip(TIMES, ["1", "unknown", "3"], strict=True)],
         [{"host": "a", "ts": START_S + 60 * i, "value": row["value"]} for i, row in enumerate(ROWS)],
         MATRIX,

@@ -1,5 +1,6 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from evenstep import transform
-from evenstep.errors import SkippedSeriesWarning
+from evenstep.errors import InvalidInputError, SetupError, SkippedSeriesWarning
 from loadtest.support.workload import reference_workload
 from tests.support.reference import assert_same, preprocess, ragged_frame
 
@@ -76,3 +77,67 @@ def test_a_forked_child_can_use_it_after_its_parent_has():
     expected = checksum(600)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(checksum, [600]).get(60) == expected
+
+
+def test_a_series_and_a_record_batch():
+    assert transform(pd.Series([1, 3], TIMES), step="1d")["value"].tolist() == [1, 2, 3]
+    assert transform(pd.Series([1, 3], TIMES.date, name="x"), step="1d")["x"].tolist() == [1, 2, 3]
+    result = transform(pa.record_batch({"ds": TIMES, "x": [1, 3]}), step="1d")
+    assert (type(result), result["x"].to_pylist()) == (pa.RecordBatch, [1, 2, 3])
+
+
+def test_polars_types_that_arrow_lacks():
+    wide = {"id": [2**100] * 2, "time": [1_736_157_600, 1_736_157_660], "x": [1, 2**126 + 2**126 - 1]}
+    result = transform(pl.DataFrame(wide, dict.fromkeys(wide, pl.Int128)))
+    assert (result["id"].to_list(), result["x"].to_list()) == ([str(2**100)] * 2, [1, 2.0**127])
+    objects = pl.DataFrame({"id": pl.Series([Path("a"), Path("b")], dtype=pl.Object), "ds": TIMES, "x": [1, 3]})
+    assert transform(objects)["id"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("frame", "code", "words"),
+    [
+        (pd.DataFrame([[TIMES[0], 1, 2]], columns=["ds", "x", "x"]), "duplicate_column", "'x'"),
+        (pa.table([TIMES, [1, 2], [3, 4]], ["ds", "x", "x"]), "duplicate_column", "'x'"),
+        (pl.LazyFrame({"ds": TIMES, "x": [1, 3]}), "invalid_input", "collect"),
+        (pl.Series([1, 3]), "invalid_input", "Series"),
+        ([1, 3], "invalid_input", "list"),
+        (pd.Series([1, 3]), "missing_column", "time_column"),
+        (pd.DataFrame(), "no_readings", "no readings"),
+    ],
+)
+def test_what_is_no_table_gets_our_own_error(frame, code, words):
+    with pytest.raises(InvalidInputError, match=words) as caught:
+        transform(frame)
+    assert caught.value.code == code
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("pipeline", ["preprocess", "anomaly", "forecast"])
+@pytest.mark.parametrize("schema", ["standard", "input"])
+def test_an_empty_frame_gives_the_empty_table_with_its_columns(convert, pipeline, schema):
+    frame = pd.DataFrame({"site": "a", "when": TIMES.tz_localize("Asia/Tokyo"), "x": [1, 3], "note": "b"})
+    full, empty = (pa.table(transform(convert(rows), pipeline, schema=schema)) for rows in (frame, frame[:0]))
+    assert (len(empty), empty.column_names, empty.schema.types[1:]) == (0, full.column_names, full.schema.types[1:])
+
+
+def test_an_empty_frame_with_no_types():
+    assert list(transform(pd.DataFrame(columns=["id", "ds", "y"])).columns) == ["id", "timestamp", "y", "y_imputed"]
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "model", "code"),
+    [
+        *(("forecast", model, "invalid_option") for model in ("", None, 1, ["a"])),
+        ("anomaly", "amazon/chronos-bolt-tiny", "inapplicable_option"),
+    ],
+)
+def test_a_model_is_never_ignored(pipeline, model, code):
+    with pytest.raises(InvalidInputError) as caught:
+        transform(pd.DataFrame({"ds": TIMES, "x": [1, 3]}), pipeline, model=model)
+    assert (caught.value.code, caught.value.option) == (code, "model")
+
+
+def test_a_folder_that_holds_no_model_is_refused(tmp_path):
+    with pytest.raises(SetupError):
+        transform(pd.DataFrame({"ds": TIMES, "x": [1, 3]}), "forecast", model=tmp_path)

@@ -1,6 +1,7 @@
 """Arrow IPC bodies. Their buffers are checked before use, and compressed ones are sized before they expand."""
 
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,11 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.long_table import by_name, read_table
 
-_FILE_MAGIC = b"ARROW1\0\0"
+_FILE_MAGIC = b"ARROW1"
 _BINARY_OF_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
-# Field numbers in Arrow's Message.fbs.
+# Field numbers in Arrow's File.fbs and Message.fbs.
+_FOOTER_DICTIONARIES = 2
+_FOOTER_BATCHES = 3
 _MESSAGE_HEADER = 2
 _DICTIONARY_DATA = 1
 _BATCH_BUFFERS = 2
@@ -21,22 +24,32 @@ _BATCH_COMPRESSION = 3
 
 
 def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
-    stream = pa.py_buffer(body)
-    if body.startswith(_FILE_MAGIC):  # a Feather file is a stream between a mark and a footer
-        stream = stream[len(_FILE_MAGIC) :]
+    buffer = pa.py_buffer(body)
+    is_file = body.startswith(_FILE_MAGIC)
     try:
-        messages = pa.ipc.MessageReader.open_stream(stream)
-        limits.check_size(sum(map(_expanded_size, messages)), ", once decompressed,")
-        table = pa.ipc.open_stream(stream).read_all()
+        size = 0
+        for message in _file_messages(buffer) if is_file else pa.ipc.MessageReader.open_stream(buffer):
+            size += _expanded_size(message)
+            limits.check_size(size, ", once decompressed,")
+        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(buffer).read_all()
         names = table.column_names
+        check_zone_names(table.schema)
         limits.check_table(table.num_rows, table.num_columns)
         table.validate()
         limits.check_size(sum(map(_viewed_size, table.columns)), ", once decoded,")
         for column in table.columns:
             _validate(column)
-    except (pa.ArrowException, OSError, struct.error, UnicodeError) as error:
-        raise MalformedBodyError(f"the body is not a valid Arrow stream: {str(error)[:120]}") from None
+    except (pa.ArrowException, OSError, EOFError, struct.error, UnicodeError) as error:
+        raise MalformedBodyError(f"the body is not a valid Arrow stream or file: {str(error)[:120]}") from None
     return read_table(by_name(names, table.columns), options, faults)
+
+
+def check_zone_names(schema: pa.Schema) -> None:
+    """Raises UnicodeError for a name that is not UTF-8. Arrow decodes one only when it is used."""
+    for kind in schema.types:
+        while hasattr(kind, "value_type"):
+            kind = kind.value_type
+        getattr(kind, "tz", None)
 
 
 def _validate(column: pa.ChunkedArray) -> None:
@@ -53,33 +66,54 @@ def _viewed_size(column: pa.ChunkedArray) -> int:
     """String views can all point at the same long text."""
     size = 0
     for chunk in column.chunks:
-        texts = chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk
+        texts = chunk.values if pa.types.is_run_end_encoded(chunk.type) else chunk
+        texts = texts.dictionary if pa.types.is_dictionary(texts.type) else texts
         if len(texts) and (pa.types.is_string_view(texts.type) or pa.types.is_binary_view(texts.type)):
             size += int(np.frombuffer(texts.buffers()[1], np.uint32, 4 * len(texts))[::4].sum(dtype=np.int64))
     return size
 
 
+class _FlatBuffer:
+    """Arrow's metadata, for the sizes and positions that pyarrow does not expose."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self.root = self._number("<I", 0)
+
+    def _number(self, kind: str, at: int) -> int:
+        return int(struct.unpack_from(kind, self._content, at)[0])
+
+    def field(self, table: int, index: int) -> int:
+        """Where a field's table or vector lies; 0 if it is absent."""
+        slots = table - self._number("<i", table)
+        offset = self._number("<H", slots + 4 + 2 * index) if 4 + 2 * index < self._number("<H", slots) else 0
+        return offset and table + offset + self._number("<I", table + offset)
+
+    def structs(self, vector: int, layout: str) -> Iterator[tuple[int, ...]]:
+        count = self._number("<I", vector) if vector else 0
+        size = struct.calcsize(layout)
+        return (struct.unpack_from(layout, self._content, vector + 4 + size * at) for at in range(count))
+
+
+def _file_messages(file: pa.Buffer) -> Iterator[pa.ipc.Message]:
+    """Those that the footer lists. Writers pad and frame the start of a file in different ways."""
+    end = file.size - len(b"size" + _FILE_MAGIC)
+    footer = _FlatBuffer(file[max(end - struct.unpack_from("<I", file, end)[0], 0) : end].to_pybytes())
+    for index in (_FOOTER_DICTIONARIES, _FOOTER_BATCHES):
+        for start, *_ in footer.structs(footer.field(footer.root, index), "<Qi4xq"):
+            yield pa.ipc.read_message(file[min(start, end) :])
+
+
 def _expanded_size(message: pa.ipc.Message) -> int:
-    """pyarrow does not expose a message's buffers, so read their declared sizes from its FlatBuffer."""
     if message.type not in ("record batch", "dictionary") or message.body is None:
         return 0
-    metadata = message.metadata.to_pybytes()
+    metadata = _FlatBuffer(message.metadata.to_pybytes())
     body = message.body
-
-    def number(kind: str, at: int) -> int:
-        return int(struct.unpack_from(kind, metadata, at)[0])
-
-    def field(table: int, index: int) -> int:
-        """Where a field's table or vector lies; 0 if it is absent."""
-        slots = table - number("<i", table)
-        offset = number("<H", slots + 4 + 2 * index) if 4 + 2 * index < number("<H", slots) else 0
-        return offset and table + offset + number("<I", table + offset)
-
-    batch = field(number("<I", 0), _MESSAGE_HEADER)
+    batch = metadata.field(metadata.root, _MESSAGE_HEADER)
     if message.type == "dictionary":
-        batch = field(batch, _DICTIONARY_DATA)
-    buffers = field(batch, _BATCH_BUFFERS)
-    if not buffers or not field(batch, _BATCH_COMPRESSION):
+        batch = metadata.field(batch, _DICTIONARY_DATA)
+    buffers = metadata.field(batch, _BATCH_BUFFERS)
+    if not buffers or not metadata.field(batch, _BATCH_COMPRESSION):
         return int(body.size)
-    spans = (struct.unpack_from("<qq", metadata, buffers + 4 + 16 * i) for i in range(number("<I", buffers)))
+    spans = metadata.structs(buffers, "<qq")
     return sum(max(struct.unpack_from("<q", body, start)[0], length) for start, length in spans if length >= 8)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from evenstep.core.arrays import Array
 from evenstep.core.table import Result, Table
 from evenstep.core.threads import parallel_stream
+from evenstep.formats.input_reply import InputColumns, at_input_dates
 from evenstep.formats.json_reply import errors_json
 
 Encoded = TypeVar("Encoded")
@@ -23,39 +24,47 @@ _ARROW_BATCH_BYTES = 6 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
-def schema_of(result: Result) -> pa.Schema:
-    fields = [(name, pa.from_numpy_dtype(dtype)) for name, dtype in result.dtypes.items()]
-    metadata = None if result.errors is None else {"errors": errors_json(result.errors)}
-    return pa.schema([("id", pa.string()), ("timestamp", TIMESTAMP), *fields], metadata)
+class Batches:
+    """A result as record batches, whose first columns hold the id and the time."""
 
+    def __init__(self, result: Result, *, as_text: bool = False) -> None:
+        """`as_text` asks for an input's typed times as they are written in text."""
+        self._result = result
+        self._as_text = as_text
+        self._input = InputColumns.of(result)
+        keys = self._input.fields if self._input else [pa.field("id", pa.string()), pa.field("timestamp", TIMESTAMP)]
+        self.keys = [field.name for field in keys]
+        fields = [(name, pa.from_numpy_dtype(dtype)) for name, dtype in result.dtypes.items()]
+        metadata = None if result.errors is None else {"errors": errors_json(result.errors)}
+        self.schema = pa.schema([*keys, *fields], metadata)
 
-def _builders(result: Result, batch_bytes: int) -> Iterator[Callable[[], pa.RecordBatch]]:
-    schema = schema_of(result)
-    for piece in result.pieces:
-        table = piece()
-        ids = pa.array(table.ids, pa.string())
-        row_bytes = max(map(len, table.ids), default=0) + 8 * len(schema)
-        length = max(1, batch_bytes // row_bytes)
-        rows = len(table.times)
-        for start in range(0, rows, length):
-            yield partial(_record_batch, schema, table, ids, start, min(start + length, rows))
+    def builders(self, batch_bytes: int) -> Iterator[Callable[[], pa.RecordBatch]]:
+        for piece in self._result.pieces:
+            table = piece()
+            ids = pa.array(table.ids, pa.string())
+            row_bytes = max(map(len, table.ids), default=0) + 8 * len(self.schema)
+            length = max(1, batch_bytes // row_bytes)
+            rows = len(table.times)
+            for start in range(0, rows, length):
+                yield partial(self._build, table, ids, start, min(start + length, rows))
 
+    def map(self, encode: Callable[[pa.RecordBatch], Encoded], batch_bytes: int = _BATCH_BYTES) -> Iterator[Encoded]:
+        """Encode the rows in order, in record batches of bounded size, on all cores."""
+        each = map if self._result.rows * len(self.schema) * 8 < batch_bytes else parallel_stream
+        return each(lambda build: encode(build()), self.builders(batch_bytes))
 
-def map_batches(
-    result: Result, encode: Callable[[pa.RecordBatch], Encoded], batch_bytes: int = _BATCH_BYTES
-) -> Iterator[Encoded]:
-    """Encode the rows in order, in record batches of bounded size, on all cores."""
-    each = map if result.rows * (2 + len(result.dtypes)) * 8 < batch_bytes else parallel_stream
-    return each(lambda build: encode(build()), _builders(result, batch_bytes))
-
-
-def _record_batch(schema: pa.Schema, table: Table, ids: pa.Array, start: int, stop: int) -> pa.RecordBatch:
-    first, last = table.offsets.searchsorted([start, stop - 1], "right") - 1
-    counts = np.diff(table.offsets[first : last + 2].clip(start, stop))
-    columns = [_with_nulls(column[start:stop]) for column in table.columns.values()]
-    return pa.record_batch(
-        [_repeat(ids[first : last + 1], counts), pa.array(table.times[start:stop], TIMESTAMP), *columns], schema=schema
-    )
+    def _build(self, table: Table, ids: pa.Array, start: int, stop: int) -> pa.RecordBatch:
+        first, last = table.offsets.searchsorted([start, stop - 1], "right") - 1
+        counts = np.diff(table.offsets[first : last + 2].clip(start, stop))
+        columns = [_with_nulls(column[start:stop]) for column in table.columns.values()]
+        if self._input is None:
+            keys = [_repeat(ids[first : last + 1], counts), pa.array(table.times[start:stop], TIMESTAMP)]
+        else:
+            keys = self._input.ids(table.ids[first : last + 1], np.repeat(np.arange(len(counts)), counts))
+            keys += self._input.times(table.times[start:stop], as_text=self._as_text)
+        if self._as_text:
+            return pa.record_batch(keys + columns, self.schema.names)
+        return pa.record_batch(keys + columns, schema=self.schema)
 
 
 def _repeat(texts: pa.Array, counts: Array) -> pa.Array:
@@ -80,7 +89,8 @@ def _with_nulls(values: Array) -> pa.Array:
 
 
 def to_arrow(result: Result) -> pa.Table:
-    return pa.Table.from_batches(map_batches(result, lambda batch: batch, _ROW_GROUP_BYTES), schema_of(result))
+    batches = Batches(at_input_dates(result))
+    return pa.Table.from_batches(batches.map(lambda batch: batch, _ROW_GROUP_BYTES), batches.schema)
 
 
 class _Spool(io.RawIOBase):
@@ -106,8 +116,9 @@ class _Spool(io.RawIOBase):
 def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
     """The values are views of the result. One thread builds the rest, because more are no faster."""
     spool = _Spool(memoryview)
-    with pa.ipc.new_stream(spool, schema_of(result)) as writer:
-        for build in _builders(result, _ARROW_BATCH_BYTES):
+    batches = Batches(result)
+    with pa.ipc.new_stream(spool, batches.schema) as writer:
+        for build in batches.builders(_ARROW_BATCH_BYTES):
             writer.write_batch(build())
             yield from spool.take()
     yield from spool.take()
@@ -115,12 +126,19 @@ def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
 
 def write_parquet(result: Result) -> Iterator[bytes | memoryview]:
     spool = _Spool(bytes)  # the writer reuses its buffers
+    batches = Batches(result)
     # Measured values hardly repeat or compress, so only ids and times are worth the effort.
-    settings = {"use_dictionary": ["id"], "column_encoding": {"timestamp": "DELTA_BINARY_PACKED"}}
+    times = [name for name in batches.keys if pa.types.is_timestamp(batches.schema.field(name).type)]
+    others = [name for name in batches.keys if name not in times]
     with pq.ParquetWriter(
-        spool, schema_of(result), compression={"id": "snappy"}, write_statistics=["timestamp"], **settings
+        spool,
+        batches.schema,
+        compression=dict.fromkeys(others, "snappy") or "none",
+        use_dictionary=others,
+        column_encoding=dict.fromkeys(times, "DELTA_BINARY_PACKED"),
+        write_statistics=times,
     ) as writer:
-        for batch in map_batches(result, lambda batch: batch, _ROW_GROUP_BYTES):
+        for batch in batches.map(lambda batch: batch, _ROW_GROUP_BYTES):
             writer.write_batch(batch)
             yield from spool.take()
     yield from spool.take()

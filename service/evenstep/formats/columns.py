@@ -1,9 +1,12 @@
 """A column as it arrives: Arrow from a file, or a list from JSON."""
 
+import contextlib
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +18,7 @@ Column: TypeAlias = Any
 """A pyarrow Array or ChunkedArray, or a list of JSON values."""
 
 _SAMPLE_SIZE = 64
+_SHORT_TEXT = 64
 _ROWS_A_THREAD = 2**17
 _CAST = pc.get_function("cast")
 _cast_options = cache(pc.CastOptions)
@@ -28,6 +32,11 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
+def is_binary(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)
+    return isinstance(kind, pa.UuidType) or any(test(kind) for test in tests)
+
+
 def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
@@ -39,7 +48,8 @@ def cell(column: Column, row: int) -> object:
     kind = value_type(column)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):  # may lie outside the range of datetime
         return str(to_numpy(plain(column[row : row + 1]))[0])
-    return column[row].as_py() if is_text(kind) or is_number(kind) or pa.types.is_null(kind) else str(kind)
+    is_plain = is_text(kind) or is_number(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind)
+    return column[row].as_py() if is_plain else str(kind)
 
 
 def sample(column: Column) -> list[Any]:
@@ -54,7 +64,11 @@ def as_text(values: list[Any]) -> pa.Array:
 def _spell(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return type(value).__name__ if isinstance(value, list | dict) else str(value).lower()
+    if isinstance(value, list | dict):
+        with contextlib.suppress(RecursionError):
+            return msgspec.json.encode(value, order="sorted").decode()
+        return type(value).__name__
+    return str(value).lower()
 
 
 def plain(column: Column) -> Column:
@@ -62,10 +76,40 @@ def plain(column: Column) -> Column:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
+def without_runs(column: Column) -> Column:
+    """Undo run-end encoding. Text becomes a dictionary, so that no value is copied for each row."""
+    if isinstance(column, list) or not pa.types.is_run_end_encoded(column.type):
+        return column
+    kind = column.type.value_type
+    if pa.types.is_nested(kind):
+        return pa.nulls(len(column), pa.struct([]))
+    chunks = []
+    for chunk in getattr(column, "chunks", [column]) or [pa.nulls(0, column.type)]:
+        values = _without_views(chunk.values.storage if isinstance(kind, pa.BaseExtensionType) else chunk.values)
+        if is_text(values.type) or is_binary(values.type):
+            values = values.dictionary_encode()
+        rows = np.arange(chunk.offset, chunk.offset + len(chunk))
+        chunks.append(values.take(chunk.run_ends.to_numpy().searchsorted(rows, "right")))
+    return pa.chunked_array(chunks)
+
+
+def _without_views(column: Column) -> Column:
+    """Few of Arrow's functions take views."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+
+def take(column: Column, rows: Ints) -> Column:
+    return [column[row] for row in rows.tolist()] if isinstance(column, list) else _without_views(column).take(rows)
+
+
 def distinct(column: Column) -> tuple[pa.Array, Ints]:
     """A column's distinct values, null among them, and each row's index into those."""
     if not pa.types.is_dictionary(column.type):
-        column = pc.dictionary_encode(column.cast(pa.large_string()) if is_text(column.type) else column)
+        column = pc.dictionary_encode(
+            column.cast(pa.large_string()) if is_text(column.type) else _without_views(column)
+        )
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     values = column.dictionary
@@ -106,13 +150,23 @@ def mask_of(test: Callable[[slice], Column], rows: int) -> Mask:
 
 
 def matches(texts: Column, pattern: str) -> Mask:
+    # Arrow compiles the pattern on each call, which takes far longer than Python takes to match a few short texts.
+    if len(texts) <= 2 * _SAMPLE_SIZE:
+        few = texts.to_pylist()
+        if all(text is not None and len(text) <= _SHORT_TEXT for text in few):
+            return np.array(list(map(re.compile(pattern, re.ASCII).fullmatch, few)), bool)
     return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
-def tidy(texts: Column) -> Column:
-    """Text as the parsers expect it: trimmed, in lower case, with plain spaces and minus signs."""
+def trim(texts: Column) -> Column:
+    """Text with plain spaces and minus signs, and no spaces around it."""
     texts = texts.fill_null("")
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.replace_substring_regex(texts, "[\u00a0\u2009\u202f]", " ")
         texts = pc.replace_substring(texts, "\u2212", "-")
-    return pc.ascii_lower(pc.ascii_trim_whitespace(texts))
+    return pc.ascii_trim_whitespace(texts)
+
+
+def tidy(texts: Column) -> Column:
+    """Text as the parsers expect it: trimmed, and in lower case."""
+    return pc.ascii_lower(trim(texts))

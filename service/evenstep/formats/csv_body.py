@@ -9,15 +9,16 @@ from evenstep.core.arrays import Mask
 from evenstep.core.limits import check_column_count
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import InvalidInputError, MalformedBodyError, quote
+from evenstep.errors import MalformedBodyError, quote
 from evenstep.formats.columns import mask_of, matches, tidy, to_mask
-from evenstep.formats.csv_header import Header, find_header
-from evenstep.formats.long_table import NO_READINGS, TextSource, by_name, read_table
+from evenstep.formats.csv_header import DELIMITERS, Header, find_header
+from evenstep.formats.long_table import TextSource, by_name, read_table
+from evenstep.formats.rows import no_readings
 from evenstep.formats.time_text import TIME
 
 
-def read_csv(body: bytes, options: Options, faults: Faults) -> Readings:
-    header = find_header(body, options.time_column or ())
+def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DELIMITERS) -> Readings:
+    header = find_header(body, options.time_column or (), delimiters)
     check_column_count(len(header.names))
     table = _read_rows(body, header)
 
@@ -25,6 +26,8 @@ def read_csv(body: bytes, options: Options, faults: Faults) -> Readings:
     kept = np.flatnonzero(~filler) if filler.any() else None
     if kept is not None:
         table = table.take(kept)
+    if len(table) == 0:
+        raise no_readings()
     text = TextSource(header.delimiter == ";", lambda row: 1 + (row if kept is None else int(kept[row])))
 
     # The first column may go unnamed, as pandas writes its index.
@@ -38,7 +41,7 @@ def read_csv(body: bytes, options: Options, faults: Faults) -> Readings:
 
 def _read_rows(body: bytes, header: Header) -> pa.Table:
     if header.end >= len(body):
-        raise InvalidInputError(NO_READINGS, code="no_readings")
+        raise no_readings()
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:

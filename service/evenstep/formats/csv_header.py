@@ -3,24 +3,30 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from evenstep.core.names import fold
 from evenstep.errors import InvalidInputError, MalformedBodyError, quote
-from evenstep.formats.long_table import NO_READINGS
-from evenstep.formats.numbers import MISSING, NUMBER
-from evenstep.formats.roles import TIME_NAMES
+from evenstep.formats.column_names import TIME_NAMES, names_a_time
+from evenstep.formats.number_text import MISSING, NUMBER, STATES
+from evenstep.formats.rows import no_readings
 from evenstep.formats.time_text import TIME
+from evenstep.formats.wide_table import names_a_date
 
 # Commas come last because the other two kinds of file often hold decimal commas.
-_DELIMITERS = "\t;,"
+DELIMITERS = "\t;,"
 _SEARCHED_LINES = 500
 _SEARCHED_BYTES = 2**20
 _LONGEST_CELL = 100
+_MOST_SUBHEADINGS = 4
 _is_unit = re.compile(r".{0,6}|\[.*\]|\(.*\)").fullmatch
-_is_time, _is_number, _is_missing = (re.compile(pattern).fullmatch for pattern in (TIME, NUMBER, MISSING))
+_is_time = re.compile(TIME).fullmatch
+_is_number = re.compile(NUMBER).fullmatch
+_is_missing = re.compile(MISSING).fullmatch
 
 
 class Header(NamedTuple):
@@ -40,23 +46,28 @@ class _Line(NamedTuple):
     def is_comment(self) -> bool:
         return self.cells[0].startswith("#")
 
+    @property
+    def is_words(self) -> bool:
+        return not any(map(self.holds, (_is_time, _is_number, _is_missing)))
+
     def holds(self, test: Callable[[str], object]) -> bool:
         return any(bool(cell and test(cell[:_LONGEST_CELL].lower())) for cell in self.cells)
 
 
-def find_header(body: bytes, time_columns: tuple[str, ...]) -> Header:
+def find_header(body: bytes, time_columns: tuple[str, ...], delimiters: str = DELIMITERS) -> Header:
     text = body[:_SEARCHED_BYTES].decode(errors="ignore")  # the cut may fall inside a character
     text = "".join(islice(io.StringIO(text, newline=""), _SEARCHED_LINES))
-    tables = {delimiter: list(_lines(text, delimiter)) for delimiter in _DELIMITERS}
-    time_names = TIME_NAMES | {fold(name) for name in time_columns}
-    for find in (lambda lines: _naming_a_time(lines, time_names), _above_the_times, _first_line):
+    tables = {delimiter: list(_lines(text, delimiter)) for delimiter in delimiters}
+    by_name = partial(_naming_a_time, time_names=TIME_NAMES | {fold(name) for name in time_columns})
+    for find in (by_name, _dates_across, _above_the_times, _above_the_numbers, _first_line):
         for delimiter, lines in tables.items():
             index = find(lines)
             if index is not None:
-                last = index + _is_units(lines, index + 1)
-                return Header(delimiter, _names(lines, index), len(text[: lines[last].end].encode()))
+                below = _subheadings(lines, index)
+                last = below[-1] if below else lines[index]
+                return Header(delimiter, _names(lines, index, below), len(text[: last.end].encode()))
     if not text.strip():
-        raise InvalidInputError(NO_READINGS, code="no_readings")
+        raise no_readings()
     first_line = text.strip().splitlines()[0]
     raise MalformedBodyError(f"the CSV has no fields separated by commas, semicolons or tabs: {quote(first_line)}")
 
@@ -72,9 +83,20 @@ def _lines(text: str, delimiter: str) -> Iterator[_Line]:
         return
 
 
+def _subheadings(lines: list[_Line], index: int) -> list[_Line]:
+    """The lines of units and the like between the names and the rows. They hold no reading."""
+    width = len(lines[index].cells)
+    below = lines[index + 1 : min(index + 1 + _MOST_SUBHEADINGS, len(lines) - 1)]
+    return list(takewhile(lambda line: len(line.cells) == width and _holds_no_reading(line), below))
+
+
+def _holds_no_reading(line: _Line) -> bool:
+    return line.is_words and not line.holds(STATES.__contains__)
+
+
 def _is_units(lines: list[_Line], index: int) -> bool:
     """A line such as `,,°C,[kWh]` between the names and the rows."""
-    if not 0 < index < len(lines) - 1 or any(map(lines[index].holds, (_is_time, _is_number, _is_missing))):
+    if not 0 < index < len(lines) - 1 or not lines[index].is_words:
         return False
     cells = lines[index].cells
     names = lines[index - 1].cells
@@ -88,34 +110,101 @@ def _naming_a_time(lines: list[_Line], time_names: frozenset[str]) -> int | None
         for column, name in enumerate(line.cells):
             if fold(name.lstrip("#")) not in time_names or line.holds(_is_time):
                 continue
+            skipped = len(_subheadings(lines, index)) if all(line.cells[1:]) else 0
             below = (other for other in lines[index + 1 :] if len(other.cells) > column and not other.is_comment)
-            if any(re.search(r"\d", other.cells[column]) for other in islice(below, 2)):
+            if any(re.search(r"\d", other.cells[column]) for other in islice(below, max(2, skipped + 1))):
                 return index
     return None
+
+
+def _dates_across(lines: list[_Line]) -> int | None:
+    """The first line as full as the table's, if it names dates and the next line does not."""
+    fullest = max((len(line.cells) - line.cells.count("") for line in lines if not line.is_comment), default=0)
+    for index, line in enumerate(lines[:-1]):
+        if not line.is_comment and len(line.cells) - line.cells.count("") == fullest:
+            dates = [at for at, cell in enumerate(line.cells) if names_a_date(cell)]
+            is_first = not any(len(other.cells) == len(line.cells) and _is_names(other) for other in lines[:index])
+            is_wide = len(dates) > 1 and 2 * len(dates) >= min(fullest, 8) and not lines[index + 1].holds(_is_time)
+            return index if is_wide and is_first else None
+    return None
+
+
+def _is_names(line: _Line) -> bool:
+    return line.is_words and line.cells.count("") <= 1
 
 
 def _above_the_times(lines: list[_Line]) -> int | None:
     for index, line in enumerate(lines):
         if not line.is_comment and line.holds(_is_time) and line.holds(_is_number):
             above = [i for i in range(index) if len(lines[i].cells) >= len(line.cells) - 1]
-            words = [i for i in above if not any(map(lines[i].holds, (_is_time, _is_number, _is_missing)))]
-            names = [i for i in words if not lines[i].is_comment and not _is_units(lines, i)] or words
             if not above:
                 raise InvalidInputError(
                     f"the CSV has no header row above {quote(' '.join(line.cells))}", code="missing_column"
                 )
-            return names[-1] if names else above[0]
+            words = [i for i in above if lines[i].is_words]
+            names = [i for i in words if not lines[i].is_comment and not _is_units(lines, i)] or words
+            named = _named_as_time(lines, index)
+            return named if named is not None else names[-1] if names else above[0]
     return None
+
+
+def _above_the_numbers(lines: list[_Line]) -> int | None:
+    """For rows whose times are digits, such as 20260131 or a year, a month and a day."""
+    width = Counter(len(line.cells) for line in lines if line.holds(_is_number)).most_common(1)
+    for index, line in enumerate(lines):
+        if not line.is_comment and line.holds(_is_number) and len(line.cells) == width[0][0]:
+            block = _words_above(lines, index)
+            if block:
+                named = _named_as_time(lines, index)
+                fullest = min(
+                    (i for i in block if not lines[i].is_comment),
+                    key=lambda i: lines[i].cells.count(""),
+                    default=block[-1],
+                )
+                return fullest if named is None else named
+    return None
+
+
+def _words_above(lines: list[_Line], index: int) -> list[int]:
+    """The lines of words, as wide as this line, that lie directly above it."""
+    above = range(index - 1, max(index - 2 - _MOST_SUBHEADINGS, -1), -1)
+    return list(takewhile(lambda i: len(lines[i].cells) == len(lines[index].cells) and lines[i].is_words, above))[::-1]
+
+
+def _named_as_time(lines: list[_Line], first_row: int) -> int | None:
+    """The line of words above a row that has a name such as "Date/Time", and no blank names."""
+    block = _words_above(lines, first_row)
+    return next(
+        (i for i in reversed(block) if all(lines[i].cells[1:]) and any(map(names_a_time, lines[i].cells))), None
+    )
 
 
 def _first_line(lines: list[_Line]) -> int | None:
     return next((index for index, line in enumerate(lines) if not line.is_comment), None)
 
 
-def _names(lines: list[_Line], index: int) -> list[str]:
+def _names(lines: list[_Line], index: int, below: list[_Line]) -> list[str]:
     names = [lines[index].cells[0].lstrip("# "), *lines[index].cells[1:]]
+    labelled = len(list(takewhile(bool, names)))
+    levels = [lines[i].cells[labelled:] for i in _words_above(lines, index) if all(lines[i].cells[labelled:])]
+    if labelled < len(names) and not any(names[labelled:]) and levels:
+        # pandas gives its index's names a line of their own, under the levels of the columns' names.
+        unique = [level for level in levels if _are_unique(level)]
+        names[labelled:] = unique[0] if unique else _joined(levels)
+    elif below and not _are_unique(names):
+        counts = Counter(names)
+        longer = _joined([names, below[0].cells])
+        names = [name if counts[name] == 1 or not name else longer[at] for at, name in enumerate(names)]
     # A separator may end the header alone, or the rows alone.
     row = next((line.cells for line in lines[index + 1 :] if not line.is_comment), names)
     if not any(names[len(row) :]) and not any(row[len(names) :]):
         names = (names + [""] * len(row))[: len(row)]
     return names
+
+
+def _are_unique(names: list[str]) -> bool:
+    return len(set(names)) == len(names)
+
+
+def _joined(levels: list[list[str]]) -> list[str]:
+    return ["_".join(filter(None, cells)) for cells in zip(*levels, strict=True)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow.csv
 from evenstep.core.instants import UNITS
 from evenstep.core.options import TimeFormat
 from evenstep.core.table import Result
-from evenstep.formats.arrow_reply import map_batches
+from evenstep.formats.arrow_reply import TIMESTAMP, Batches
+from evenstep.formats.input_reply import for_text
 from evenstep.formats.json_reply import epoch_times
 
 _FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
@@ -21,29 +23,35 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
 def write_csv(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
-    names = map(_inert, ["id", "timestamp", *result.dtypes])
+    source = result.source and for_text(result.source, time_format)
+    batches = Batches(replace(result, source=source), as_text=True)
+    names = map(_inert, batches.schema.names)
     fields = ('"{}"'.format(name.replace('"', '""')) if _NEEDS_QUOTES.search(name) else name for name in names)
     yield (",".join(fields) + "\n").encode()
-    yield from map_batches(result, partial(_rows, time_format=time_format))
+    yield from batches.map(partial(_rows, ids=len(source.ids) if source else 1, time_format=time_format))
 
 
 def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _rows(batch: pa.RecordBatch, time_format: TimeFormat) -> bytes:
+def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> bytes:
+    """The first `ids` columns are ids."""
     # Ids and times repeat, so each distinct one is spelled once.
-    ids = pc.dictionary_encode(batch["id"])
-    times = pc.dictionary_encode(batch["timestamp"].cast(pa.int64()))
-    names = [_inert(name) for name in ids.dictionary.to_pylist()]
-    columns = [
-        pa.array(names, pa.string()).take(ids.indices),
-        _spell(times.dictionary, time_format).take(times.indices),
-    ]
-    quoting = "needed" if _NEEDS_QUOTES.search("".join(names)) else "none"
+    columns = batch.columns
+    quoting = "none"
+    for position in range(ids):
+        column = pc.dictionary_encode(columns[position])
+        names = [_inert(name) for name in column.dictionary.to_pylist()]
+        columns[position] = pa.array(names, pa.string()).take(column.indices)
+        if _NEEDS_QUOTES.search("".join(names)):
+            quoting = "needed"
+    if columns[ids].type == TIMESTAMP:
+        times = pc.dictionary_encode(columns[ids].cast(pa.int64()))
+        columns[ids] = _spell(times.dictionary, time_format).take(times.indices)
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(
-        pa.record_batch(columns + batch.columns[2:], batch.schema.names),
+        pa.record_batch(columns, batch.schema.names),
         sink,
         pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting),
     )

@@ -10,11 +10,16 @@ from evenstep.core.options import Options
 from evenstep.errors import EvenstepError
 from evenstep.formats.columns import is_text
 from evenstep.formats.roles import Roles, find_roles
-from evenstep.formats.stated_zones import zone_of_type
+from evenstep.formats.stated_zones import zone_in_name, zone_of_type
+
+HOST_ONLY = {b"evenstep": b"host only"}
+"""Marks a field that cuDF could misread, as it does INT96 times outside the range of nanoseconds."""
 
 
 def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] | None = None) -> Roles | None:
     """`texts` has each text column's distinct values, if those are known."""
+    if options.missing_values or options.schema == "input":
+        return None
     columns = {field.name: pa.nulls(0, field.type) for field in schema} | (texts or {})
     try:
         roles = find_roles(columns, options, from_text=False)
@@ -24,8 +29,10 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
         field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in schema
     }
     unseen = [name for name, kind in kinds.items() if is_text(kind) and name not in (*roles.ids, *(texts or ()))]
-    if roles.labels or (unseen and (options.id_column is None or not options.value_columns or not options.time_column)):
+    if unseen and (options.id_column is None or not options.value_columns or not options.time_column):
         return None
+    if roles.hour or roles.booleans or (roles.left_over and options.id_column is None):
+        return None  # only the rows can settle the roles
     if not roles.ids and len(roles.values) > 1 and options.id_column is None and not options.value_columns:
         return None  # one of the values may number the series
 
@@ -33,7 +40,8 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
     plain = (
         len(roles.time) == 1
         and pa.types.is_timestamp(time)
-        and (time.tz is not None or options.zone == "UTC")
+        and (time.tz is not None or (zone_in_name(roles.time[0]) or options.zone) == options.zone == "UTC")
+        and schema.field(roles.time[0]).metadata != HOST_ONLY
         and len(roles.ids) <= 1
         and all(is_text(kinds[name]) or pa.types.is_integer(kinds[name]) for name in roles.ids)
         and all(_is_plain_number(schema.field(name).type) for name in roles.values)

@@ -22,7 +22,8 @@ _SPELLINGS = (
     r"q(?P<quarter>[1-4])[- ](?P<year>\d{4})",
     r"(?P<year>\d{4})-?w(?P<week>\d\d)",
 )
-_PATTERNS = [re.compile(_WEEKDAY + spelling, re.ASCII) for spelling in _SPELLINGS]
+_DAY_OF_YEAR = r"(?P<year>\d{4})-d(?P<ordinal>\d{1,3})"  # as `time_parts` joins a year and its day
+_PATTERNS = [re.compile(_WEEKDAY + spelling, re.ASCII) for spelling in (*_SPELLINGS, _DAY_OF_YEAR)]
 DATE = _WEEKDAY + "(?:" + "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS) + ")"
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -76,6 +77,9 @@ def _days(parts: dict[str, str], dayfirst: bool) -> int | None:
     if "first" in parts:
         day, month = (parts["first"], parts["second"]) if dayfirst else (parts["second"], parts["first"])
     try:
+        if "ordinal" in parts:
+            ordinal = date(year, 1, 1).toordinal() + int(parts["ordinal"]) - 1
+            return ordinal - _EPOCH if date.fromordinal(ordinal).year == year else None
         if "week" in parts:
             return date.fromisocalendar(year, int(parts["week"]), 1).toordinal() - _EPOCH
         number = 3 * int(parts["quarter"]) - 2 if "quarter" in parts else _MONTH_NUMBERS.get(month) or int(month)

@@ -19,10 +19,12 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, MalformedBodyError, listed, quote, suggestion
 from evenstep.formats.charsets import json_as_utf8
+from evenstep.formats.input_reply import at_input_dates
+from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_reply import errors_json
-from evenstep.formats.numbers import plain_numbers
+from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.rows import Rows
-from evenstep.formats.times import epoch_unit, read_times
+from evenstep.formats.times import TimeInput, check_times, epoch_unit, parse_times
 
 _INTEGERS = {
     f"{sign}INT{bits}": f"<{'u' if sign else 'i'}{bits // 8}" for sign in ("", "U") for bits in (8, 16, 32, 64)
@@ -141,13 +143,18 @@ class Inference:
         self.unit = options.time_unit or epoch_unit(ticks)
         self.series = len(offsets) - 1
         rows = Rows.of_entries([str(index) for index in range(self.series)], np.diff(offsets).tolist(), faults)
-        times, _ = read_times("timestamps", pa.array(ticks), rows, options.model_copy(update={"time_unit": self.unit}))
-        columns = {name: values[:, index].astype(np.float64, copy=False) for index, name in enumerate(names)}
-        return rows.gather(times, False, options.zone, columns)
+        time = TimeInput("timestamps", pa.array(ticks))
+        times = parse_times(time, options.model_copy(update={"time_unit": self.unit}))
+        check_times(time, times, rows)
+        columns = read_numbers({name: values[:, index] for index, name in enumerate(names)}, rows, options)
+        readings = rows.gather(times.ns, False, options.zone, columns)
+        if options.schema == "input":
+            readings.source = describe_input({}, rows.ids, time, times, readings, options)
+        return readings
 
     def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[bytes | memoryview]]:
         """The length of the JSON if tensors follow it, and the body."""
-        tensors = self._outputs(result)
+        tensors = self._outputs(at_input_dates(result))
         parameters = self.header.parameters or {}
         outputs = []
         raw = []

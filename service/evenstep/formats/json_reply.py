@@ -1,18 +1,21 @@
 """JSON replies: the long table, grouped by id."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import orjson
+import pyarrow as pa
 
 from evenstep.core.arrays import Array, Ints
 from evenstep.core.instants import DAY, HOUR, MICROSECOND, SECOND, UNITS
 from evenstep.core.options import TimeFormat
 from evenstep.core.table import Result, Table
 from evenstep.errors import EvenstepError, InvalidInputError, error_from
+from evenstep.formats.columns import plain, value_type
+from evenstep.formats.input_reply import InputColumns, for_text
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NS = np.dtype("M8[ns]")
@@ -25,8 +28,9 @@ def write_json(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
     chunk = [b'{"series":[']
     size = 0
     separator = b""
+    write = _series_like_input(result, time_format) if result.source else partial(_series, time_format=time_format)
     for piece in result.pieces:
-        for series in _series(piece(), time_format):
+        for series in write(piece()):
             chunk += separator, series
             size = size + len(series)
             separator = b","
@@ -68,7 +72,26 @@ def _series(table: Table, time_format: TimeFormat) -> Iterator[bytes]:
         yield orjson.dumps(_entry(name, step, timestamps, columns), option=_OPTIONS)
 
 
-def _entry(name: str, step: str, timestamps: Any, columns: dict[str, Any]) -> dict[str, Any]:
+def _series_like_input(result: Result, time_format: TimeFormat) -> Callable[[Table], Iterator[bytes]]:
+    """The keys stay as they are. Times are spelled as the input's, and an id that was a whole number is one."""
+    source = result.source
+    assert source is not None
+    like_input = InputColumns(for_text(source, time_format), (piece().times for piece in result.pieces))
+    ids = [plain(column) for column in source.ids.values() if pa.types.is_integer(value_type(column))]
+    numbers = ids[0].to_pylist() if len(ids) == len(source.ids) == 1 else None
+
+    def write(table: Table) -> Iterator[bytes]:
+        offsets = table.offsets.tolist()
+        times = like_input.whole_times(table.times)
+        for name, step, start, stop in zip(table.ids, table.steps, offsets, offsets[1:], strict=False):
+            columns = {column: values[start:stop] for column, values in table.columns.items()}
+            key = numbers[source.positions[name]] if numbers else name
+            yield orjson.dumps(_entry(key, step, times[start:stop].to_pylist(), columns), option=_OPTIONS)
+
+    return write
+
+
+def _entry(name: str | int, step: str, timestamps: Any, columns: dict[str, Any]) -> dict[str, Any]:
     return {"id": name, "step": step, "timestamps": timestamps, "columns": columns}
 
 

@@ -1,27 +1,28 @@
-"""A long table to readings. Every format but JSON's `series` shape comes through here."""
+"""A table to readings. Every format but JSON's lists of series comes through here."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from uuid import UUID
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from evenstep.core.arrays import Ints, Mask
+from evenstep.core.arrays import Floats, Ints
 from evenstep.core.limits import check_column_count
+from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import InvalidInputError, listed, quote
-from evenstep.formats.columns import Column, as_text, distinct, is_text, mask_of, plain, value_type
-from evenstep.formats.hidden_series import refuse_hidden_labels, refuse_numbered_series
+from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.column_names import ID_NAMES, TIME_NAMES, names_an_annotation, time_part
+from evenstep.formats.columns import Column, is_number, is_text, take, value_type, without_runs
+from evenstep.formats.hidden_series import Labels, Timeline, choose_id, refuse_hidden_labels, refuse_numbered_series
+from evenstep.formats.ids import reject_missing_ids, rows_by_id, without_id
+from evenstep.formats.input_schema import describe_input
 from evenstep.formats.numbers import read_numbers
-from evenstep.formats.roles import find_roles
-from evenstep.formats.rows import DEFAULT_ID, Rows
-from evenstep.formats.times import read_times
-
-NO_READINGS = "there are no readings"
-_WIDEST_AS_WORDS = 40
+from evenstep.formats.roles import Roles, find_roles
+from evenstep.formats.rows import Rows, no_readings
+from evenstep.formats.time_parts import join_time_parts
+from evenstep.formats.times import TimeInput, Times, check_times, parse_times
+from evenstep.formats.wide_table import date_columns, melt
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,115 +46,138 @@ def by_name(names: list[str], columns: Iterable[Column]) -> dict[str, Column]:
 def read_table(
     columns: dict[str, Column], options: Options, faults: Faults, text: TextSource | None = None
 ) -> Readings:
-    length = len(next(iter(columns.values()), ()))
-    if length == 0:
-        raise InvalidInputError(NO_READINGS, code="no_readings")
-    roles = find_roles(columns, options, from_text=text is not None)
-    rows = _rows({name: columns[name] for name in roles.ids}, length, faults, text)
+    return read_with_roles(columns, options, faults, text)[0]
 
-    time = columns[roles.time[0]] if len(roles.time) == 1 else _join_date_and_clock(*map(columns.get, roles.time))
-    times, local = read_times(" and ".join(roles.time), time, rows, options, from_text=text is not None)
-    refuse_hidden_labels(columns, roles, rows, times)
+
+def read_with_roles(
+    columns: dict[str, Column], options: Options, faults: Faults, text: TextSource | None = None
+) -> tuple[Readings, Roles]:
+    if not columns:
+        raise no_readings()
+    columns = {name: without_runs(column) for name, column in columns.items()}
+    if len(next(iter(columns.values()))) == 0:
+        return _read_empty(columns, options, faults)
+    number = text.number if text else None
+    if dates := date_columns(columns, options, from_text=text is not None):
+        columns, roles = melt(columns, dates, options, from_text=text is not None)
+        return _read(columns, roles, options, faults, text, lambda row: (number or _from_one)(row // len(dates)))
+    return _read(columns, find_roles(columns, options, from_text=text is not None), options, faults, text, number)
+
+
+def _from_one(row: int) -> int:
+    return row + 1
+
+
+def _read(
+    columns: dict[str, Column],
+    roles: Roles,
+    options: Options,
+    faults: Faults,
+    text: TextSource | None,
+    number: Callable[[int], int] | None,
+) -> tuple[Readings, Roles]:
+    def rows_of(ids: tuple[str, ...]) -> Rows:
+        rows = rows_by_id({name: columns[name] for name in ids}, len(time.column), faults, trim=text is not None)
+        return replace(rows, number=number) if number else rows
+
+    time = _time_input(columns, roles.time, options)
+    times = parse_times(time, options, from_text=text is not None)
+    if roles.candidates:
+        roles = _with_id(roles, choose_id(columns, roles, times.ns))
+    rows = rows_of(roles.ids)
+    if options.id_column is None and _is_sparse_note(roles.ids, rows, times.ns):
+        roles = replace(roles, ids=(), ignored=(*roles.ids, *roles.ignored))
+        rows = rows_of(())
+    reject_missing_ids(rows, roles.ids)
+    if roles.hour and Timeline(rows.series(), times.ns).ties_differ_in(Labels.of(columns[roles.hour])):
+        roles = _with_hour(roles, roles.hour, options)
+        time = _time_input(columns, roles.time, options)
+        times = parse_times(time, options, from_text=text is not None)
+    check_times(time, times, rows)
+    if roles.left_over and options.id_column is None:
+        refuse_hidden_labels(columns, roles, Timeline(rows.series(), times.ns))
 
     hint = "" if options.value_columns else "; if the column is no value, set value_columns or id_column"
     values = {name: columns[name] for name in roles.values}
-    numbers = read_numbers(values, rows, options.decimal, semicolons=bool(text and text.semicolons), hint=hint)
+    numbers = read_numbers(values, rows, options, semicolons=bool(text and text.semicolons), hint=hint)
     if not roles.ids and options.id_column is None and not options.value_columns:
-        refuse_numbered_series(numbers, times)
-    return rows.gather(times, local, options.zone, numbers)
+        refuse_numbered_series(numbers, times.ns)
+    # Apart from the numbers, so that their words do not send those down the slow path.
+    numbers |= read_numbers({name: columns[name] for name in roles.booleans}, rows, options, hint=hint)
+
+    return _gather(columns, roles, rows, time, times, numbers, options), roles
 
 
-def _rows(id_columns: dict[str, Column], length: int, faults: Faults, text: TextSource | None) -> Rows:
-    columns = [as_text(column) if isinstance(column, list) else column for column in id_columns.values()]
-    # Files mostly keep an id's rows together, so look at one row of each run and not at all of them.
-    changes = np.zeros(length - 1, bool)
-    for name, column in zip(id_columns, columns, strict=True):
-        changes |= _changes(name, column)
-    run_offsets = np.concatenate([[0], np.flatnonzero(changes) + 1, [length]])
-
-    run_keys = np.zeros(len(run_offsets) - 1, np.int64)
-    names = [""]
-    for position, column in enumerate(columns):
-        spellings, codes = _spellings(column, run_offsets[:-1], trim=text is not None)
-        keys, run_keys = distinct(pa.array(run_keys * len(spellings) + codes))
-        pairs = zip(*(part.tolist() for part in np.divmod(keys.to_numpy(), len(spellings))), strict=True)
-        names = [f"{names[head]}/{spellings[last]}" if position else spellings[last] for head, last in pairs]
-
-    series: dict[str, int] = {}
-    run_series = np.array([series.setdefault(name, len(series)) for name in names])[run_keys]
-    rows = Rows([DEFAULT_ID] if list(series) == [""] else list(series), run_series, run_offsets, faults)
-    if text:
-        rows.number = text.number
-    if "" in series and len(series) > 1:
-        rows.reject(
-            rows.series() == series[""],
-            lambda _: f"the id in column {listed(id_columns)} is missing",
-            "invalid_id",
-            next(iter(id_columns)),
-        )
-    return rows
+def _gather(
+    columns: dict[str, Column],
+    roles: Roles,
+    rows: Rows,
+    time: TimeInput,
+    times: Times,
+    numbers: dict[str, Floats],
+    options: Options,
+) -> Readings:
+    readings = rows.gather(times.ns, times.is_local(), times.local_zone, numbers)
+    readings.zone = times.zone
+    readings.ignored = roles.ignored
+    if options.schema == "input":
+        first_rows = rows.first_rows()
+        ids = {name: take(columns[name], first_rows) for name in roles.ids}
+        readings.source = describe_input(ids, rows.ids, time, times, readings, options)
+    return readings
 
 
-def _changes(name: str, column: Column) -> Mask:
-    """Where a row's value may differ from the row before."""
-    if pa.types.is_dictionary(column.type):
-        codes = distinct(column)[1]
-        return np.asarray(codes[1:] != codes[:-1])
-    if pa.types.is_nested(column.type):
-        raise InvalidInputError(
-            f"column {quote(name)} holds {column.type}, which cannot be an id", code="invalid_id", column=name
-        )
-    try:
-        return mask_of(lambda rows: _neighbours_differ(column[rows.start : rows.stop + 1]), len(column) - 1)
-    except pa.ArrowNotImplementedError:
-        return np.ones(len(column) - 1, bool)
+def _time_input(columns: dict[str, Column], names: tuple[str, ...], options: Options) -> TimeInput:
+    parts = {name: columns[name] for name in names}
+    first, *others = parts.values()
+    # A client that has joined the parts itself sends whole times in the first column, and the others with no type.
+    if all(not isinstance(other, list) and pa.types.is_null(other.type) for other in others):
+        return TimeInput(names[0], first)
+    texts, kinds = join_time_parts(parts, options)
+    return TimeInput(" and ".join(names), texts, {name: (kinds[name], parts[name]) for name in names})
 
 
-def _neighbours_differ(column: Column) -> Column:
-    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
-        column = column.chunk(0)
-    if isinstance(column, pa.StringArray | pa.LargeStringArray) and column.null_count == 0:
-        _, offsets, letters = column.buffers()
-        ends = np.frombuffer(offsets, np.int32 if isinstance(column, pa.StringArray) else np.int64)
-        ends = ends[column.offset : column.offset + len(column) + 1]
-        start = int(ends[0])
-        width = int(ends[1] - ends[0])
-        # Ids mostly have one length. They can then be compared as whole words, several times as fast as texts.
-        if 0 < width <= _WIDEST_AS_WORDS and (np.diff(ends) == width).all():
-            size = min(8, 1 << width.bit_length() - 1)
-            differ = np.zeros(len(column) - 1, bool)
-            for at in {*range(0, width - size, size), width - size}:
-                words = np.ndarray(len(column), f"u{size}", letters, start + at, (width,)).copy()
-                differ |= words[1:] != words[:-1]
-            return differ
-    return pc.not_equal(column[1:], column[:-1]).fill_null(True)
+def _with_id(roles: Roles, ids: tuple[str, ...]) -> Roles:
+    return replace(
+        roles,
+        ids=ids,
+        left_over={name: content for name, content in roles.left_over.items() if name not in ids},
+        booleans=tuple(name for name in roles.booleans if name not in ids),
+        ignored=tuple(name for name in roles.ignored if name not in ids),
+    )
 
 
-def _spellings(column: Column, rows: Ints, *, trim: bool) -> tuple[list[str], Ints]:
-    """The distinct texts in these rows, and each row's index into them."""
-    is_uuid = isinstance(column.type, pa.UuidType)
-    if is_uuid or pa.types.is_string_view(column.type) or pa.types.is_null(column.type):
-        column = column.cast(pa.binary(16) if is_uuid else pa.large_string())
-    try:
-        values, codes = distinct(column.take(rows))
-        if is_uuid:
-            return [str(UUID(bytes=value)) if value else "" for value in values.to_pylist()], codes
-        texts = values.cast(pa.large_string()).fill_null("")
-    except pa.ArrowException:
-        raise InvalidInputError(
-            f"an id column holds {value_type(column)}, which is not text", code="invalid_id"
-        ) from None
-    return (pc.utf8_trim_whitespace(texts) if trim else texts).to_pylist(), codes
+def _with_hour(roles: Roles, hour: str, options: Options) -> Roles:
+    """The hour stays a value too, as it is in a table with one row a day, unless the reply names it as a time."""
+    values = tuple(name for name in roles.values if name != hour or options.schema != "input")
+    left_over = {name: content for name, content in roles.left_over.items() if name != hour}
+    ignored = tuple(name for name in roles.ignored if name != hour)
+    return replace(roles, time=(*roles.time, hour), values=values or roles.values, left_over=left_over, ignored=ignored)
 
 
-def _join_date_and_clock(dates: Column, clocks: Column) -> Column:
-    texts: list[Column] = []
-    for column in (dates, clocks):
-        values, rows = distinct(as_text(column) if isinstance(column, list) else column)
-        if not is_text(values.type):
-            if pa.types.is_nested(values.type):
-                raise InvalidInputError(f"a time column holds {values.type}", code="invalid_time")
-            values = plain(values).cast(pa.large_string())
-        values = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(values), 0, 64)
-        texts.append((values if texts else pc.replace_substring_regex(values, r"[ T]00:00[:.0]*$", "")).take(rows))
-    return pc.binary_join_element_wise(*texts, pa.scalar(" ", pa.large_string()))
+def _is_sparse_note(ids: tuple[str, ...], rows: Rows, times: Ints) -> bool:
+    """Whether the only text column is mostly blank, in a table whose times never repeat."""
+    blank = without_id(rows)
+    if blank is None or 2 * np.count_nonzero(blank) < len(blank) or fold(ids[0]) in ID_NAMES:
+        return False
+    return len(np.unique(times)) == len(times)
+
+
+def _read_empty(columns: dict[str, Column], options: Options, faults: Faults) -> tuple[Readings, Roles]:
+    """With no values to judge by, text is taken for labels if any column has a type of number, and else for numbers."""
+    kinds = {name: pa.null() if isinstance(column, list) else value_type(column) for name, column in columns.items()}
+    has_numbers = any(is_number(kind) for name, kind in kinds.items() if fold(name) not in TIME_NAMES | ID_NAMES)
+    one_row = {
+        name: pa.array(["label"]) if has_numbers and (is_text(kind) or pa.types.is_null(kind)) else pa.nulls(1, kind)
+        for name, kind in kinds.items()
+    }
+    roles = find_roles(one_row, options, from_text=False)
+    if roles.candidates:
+        roles = _with_id(roles, tuple(name for name in roles.candidates if not names_an_annotation(name))[:1])
+    rows = Rows.of_entries([], [], faults)
+    time = TimeInput(roles.time[0], columns[roles.time[0]])
+    if len(roles.time) > 1:
+        parts = [time_part(name) or ("clock" if at else "date") for at, name in enumerate(roles.time)]
+        time = time._replace(parts={name: (part, columns[name]) for name, part in zip(roles.time, parts, strict=True)})
+    numbers = {name: np.empty(0) for name in (*roles.values, *roles.booleans)}
+    return _gather(columns, roles, rows, time, parse_times(time, options), numbers, options), roles

@@ -17,9 +17,11 @@ from evenstep.formats.charsets import as_utf8, json_as_utf8
 from evenstep.formats.compression import codec_for, decompress
 from evenstep.formats.csv_body import read_csv
 from evenstep.formats.csv_reply import write_csv
+from evenstep.formats.input_reply import at_input_dates
 from evenstep.formats.json_body import read_json, read_ndjson
 from evenstep.formats.json_reply import write_json
 from evenstep.formats.parquet_body import ParquetBody
+from evenstep.formats.xlsx_body import read_xlsx
 
 
 class Media(StrEnum):
@@ -30,6 +32,7 @@ class Media(StrEnum):
     CSV = "text/csv"
     ARROW = "application/vnd.apache.arrow.stream"
     PARQUET = "application/vnd.apache.parquet"
+    XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 Chunk = bytes | memoryview
@@ -48,6 +51,7 @@ _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), Media.CSV),
     **dict.fromkeys((".arrows", ".arrow", ".feather"), Media.ARROW),
     **dict.fromkeys((".parquet", ".pq"), Media.PARQUET),
+    **dict.fromkeys((".xlsx", ".xlsm"), Media.XLSX),
 }
 _CODEC_BY_SUFFIX = {".gz": "gzip", ".zst": "zstd"}
 
@@ -103,9 +107,12 @@ def decode(body: bytes, form: BodyFormat, options: Options, limits: Limits, faul
             return read_arrow(body, options, limits, faults)
         case Media.PARQUET:
             return ParquetBody(body, limits).read(options, faults)
+        case Media.XLSX:
+            return read_xlsx(body, options, limits, faults)
 
 
 def encode(result: Result, media: Media, time_format: TimeFormat) -> Iterator[Chunk]:
+    result = at_input_dates(result)
     match media:
         case Media.CSV:
             return write_csv(result, time_format)

@@ -4,12 +4,17 @@ import contextlib
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from evenstep.core.instants import MILLISECOND
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
+from evenstep.formats.arrow_body import check_zone_names
+from evenstep.formats.columns import Column
+from evenstep.formats.cudf_tables import HOST_ONLY
 from evenstep.formats.long_table import by_name, read_table
 
 _DECODED = ", once decoded,"
@@ -33,14 +38,19 @@ class ParquetBody:
         with _refusing_damage():
             file = pq.ParquetFile(pa.BufferReader(self._buffer))
             self._metadata = file.metadata
+            leaves = [file.schema.column(index) for index in range(self._metadata.num_columns)]
+            self._int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
+            self.schema = pa.schema(
+                field.with_metadata(HOST_ONLY) if field.name in self._int96 else field for field in file.schema_arrow
+            )
             # Nested columns can hold no reading, so they are never decoded.
-            self.schema = pa.schema([field for field in file.schema_arrow if not pa.types.is_nested(field.type)])
+            self._flat = [field.name for field in self.schema if not pa.types.is_nested(field.type)]
             by_name(self.schema.names, self.schema.types)
+            check_zone_names(self.schema)
             groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
             self.rows = sum(max(group.num_rows, 0) for group in groups)
-            limits.check_table(self.rows, len(self.schema))
+            limits.check_table(self.rows, len(self._flat))
             limits.check_size(sum(max(group.total_byte_size, 0) for group in groups), ", once decompressed,")
-            leaves = [file.schema.column(index) for index in range(self._metadata.num_columns)]
             limits.check_size(self.rows * sum(max(leaf.length, 0) for leaf in leaves), _DECODED)
             self._texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
 
@@ -48,11 +58,23 @@ class ParquetBody:
         with _refusing_damage():
             try:
                 # As dictionaries, repeated texts stay one copy each.
-                table = self._open(self._texts).read(self.schema.names)
+                table = self._open(self._texts).read(self._flat)
             except (pa.ArrowNotImplementedError, OSError):
                 table = self._read_measuring()
             table.validate(full=True)
-        return read_table(by_name(table.column_names, table.columns), options, faults)
+            columns = by_name(table.column_names, table.columns)
+            columns |= self._wrapped_times([name for name in self._flat if name in self._int96])
+        nested = pa.nulls(len(table), pa.struct([]))
+        return read_table({name: columns.get(name, nested) for name in self.schema.names}, options, faults)
+
+    def _wrapped_times(self, names: list[str]) -> dict[str, Column]:
+        """The INT96 columns that wrap around when read as nanoseconds, read again in a unit that holds them."""
+        if not names:
+            return {}
+        file = pq.ParquetFile(pa.BufferReader(self._buffer), metadata=self._metadata, coerce_int96_timestamp_unit="ms")
+        table = file.read(names)
+        extremes = {name: pc.max(pc.abs(table[name].cast(pa.int64()))).as_py() or 0 for name in names}
+        return {name: table[name] for name in names if extremes[name] * MILLISECOND >= 2**63}
 
     def _open(self, dictionaries: list[str]) -> pq.ParquetFile:
         return pq.ParquetFile(pa.BufferReader(self._buffer), metadata=self._metadata, read_dictionary=dictionaries)
@@ -61,8 +83,10 @@ class ParquetBody:
         """For delta-encoded text, which Arrow cannot read as a dictionary and whose size no footer gives."""
         batches = []
         size = 0
-        for batch in self._open([]).iter_batches(_ROWS_PER_CHECK, columns=self.schema.names):
+        for batch in self._open([]).iter_batches(_ROWS_PER_CHECK, columns=self._flat):
             size += batch.nbytes
             self._limits.check_size(size, _DECODED)
             batches.append(batch)
-        return pa.Table.from_batches(batches).combine_chunks() if batches else self.schema.empty_table()
+        return (
+            pa.Table.from_batches(batches).combine_chunks() if batches else self.schema.empty_table().select(self._flat)
+        )

@@ -1,63 +1,64 @@
-"""Which columns of a table hold the time, the id and the values. Where that is unclear, the user is asked."""
+"""Which columns of a table hold the time, the id and the values, as far as their names and contents say."""
 
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from evenstep.core.names import Names, fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed, quote
-from evenstep.formats.columns import Column, as_text, distinct, is_number, is_text, matches, sample, tidy, value_type
-from evenstep.formats.numbers import MISSING, NUMBER
-from evenstep.formats.time_text import CLOCK, TIME
+from evenstep.formats.column_names import (
+    ID_NAMES,
+    TIME_NAMES,
+    names_a_quality,
+    names_a_row_index,
+    names_a_start,
+    names_an_annotation,
+    names_an_end,
+    time_part,
+)
+from evenstep.formats.columns import Column, cell, sample
+from evenstep.formats.content import Content, all_match, content_of
+from evenstep.formats.time_text import DIGIT_DATE, DIGIT_HOUR
 
-TIME_NAMES = frozenset({"timestamp", "time", "ds", "date", "datetime", "_time", "last_changed"})
-ID_NAMES = frozenset({"id", "unique_id", "item_id", "series", "entity_id"})
-_INDEX_NAME = re.compile(r"|unnamed: 0|__index_level_0__")
-_AMOUNT = rf"(?P<before>[$€£¥]?) ?(?:{NUMBER}) ?(?P<after>[^\d\s]{{0,6}})"
 _RECENT_EPOCH = r"(?:9[4-9]\d{7}|[12]\d{9})(?:\d{3}){0,3}(?:\.\d*)?"  # 2000 to 2065, in any unit
 _DATE_ALONE = r"[^:]{1,8}|[^:]*[-/ ][^:]*|[^:]*\.[^:]*\.[^:]*|[^:]*[t ]00:00(?::00(?:\.0*)?)?"
-_LONGEST_SAMPLE = 100
-
-
-class Content(Enum):
-    """What a column holds."""
-
-    TIME = auto()
-    CLOCK = auto()
-    NUMBER = auto()
-    DIGITS = auto()
-    """Whole numbers that a typed source holds as text: labels, unless there are no other numbers."""
-    TEXT = auto()
-    OTHER = auto()
+_HOUR = r"(?:[01]?\d|2[0-4])(?:\.0)?"
+_OUTPUT_FLAG = re.compile(r".+_(?:imputed|anomaly)", re.DOTALL)
+_MOST_TIME_COLUMNS = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Roles:
-    """The columns that hold a table's time, id and values."""
+    """The columns that hold a table's time, id and values, and those that are left over."""
 
     time: tuple[str, ...]
-    """One column, or a date and a clock time."""
+    """One column, or the columns of its parts."""
     ids: tuple[str, ...]
     values: tuple[str, ...]
-    labels: tuple[str, ...]
-    """Text columns that were left out without the user saying so."""
+    left_over: dict[str, Content]
+    """Columns other than numbers that have no role. The rows may yet show that one tells series apart."""
+    candidates: tuple[str, ...] = ()
+    """Those of them from which the rows must choose the id."""
+    booleans: tuple[str, ...] = ()
+    """Those of them that are values, unless one is chosen as the id."""
+    hour: str | None = None
+    """A column that completes the time, if rows of one date differ in it."""
+    ignored: tuple[str, ...] = ()
+    """The columns that are left out without the user saying so."""
 
 
 class _Finder:
-    def __init__(self, columns: dict[str, Column], from_text: bool) -> None:
+    def __init__(self, columns: dict[str, Column], options: Options, from_text: bool) -> None:
         self._columns = columns
+        self._options = options
         self._from_text = from_text
         self._names = Names(columns)
-        self._contents = dict[str, Content]()
+        self._contents: dict[str, Content] = {}
         self.free = dict.fromkeys(columns)
 
     def content(self, name: str) -> Content:
         if name not in self._contents:
-            self._contents[name] = _content(self._columns[name], self._from_text)
+            self._contents[name] = content_of(self._columns[name], self._from_text, self._options.missing_values)
         return self._contents[name]
 
     def holding(self, *contents: Content) -> list[str]:
@@ -65,6 +66,9 @@ class _Finder:
 
     def named(self, names: frozenset[str]) -> list[str]:
         return [name for name in self.free if fold(name) in names]
+
+    def numbers(self) -> list[str]:
+        return [name for name in self.holding(Content.NUMBER) if not self._is_row_index(name)]
 
     def claim(self, names: list[str], option: str | None = None) -> tuple[str, ...]:
         for name in names:
@@ -78,8 +82,8 @@ class _Finder:
             del self.free[name]
         return tuple(names)
 
-    def claim_option(self, options: Options, option: str) -> tuple[str, ...] | None:
-        wanted: tuple[str, ...] | None = getattr(options, option)
+    def claim_option(self, option: str) -> tuple[str, ...] | None:
+        wanted: tuple[str, ...] | None = getattr(self._options, option)
         if wanted is None:
             return None
         for joint in (",", ", "):  # a name may itself hold a comma
@@ -87,124 +91,145 @@ class _Finder:
                 wanted = (joint.join(wanted),)
         return self.claim([self._names.find(name, option, option=option) for name in wanted], option)
 
-    def find_time(self) -> tuple[str, ...]:
+    def find_time(self) -> list[str]:
+        """Empty if no column holds times."""
         found = self.named(TIME_NAMES)
         if len(found) != 1 or self.content(found[0]) is Content.CLOCK:
             found = [name for name in found if self.content(name) is not Content.CLOCK]
-        found = found or self.holding(Content.TIME)
-        found = found or [
-            name for name in self.holding(Content.NUMBER) if _all_match(self._columns[name], _RECENT_EPOCH)
-        ]
+        found = found or self.holding(Content.TIME) or self._matching(_RECENT_EPOCH)
+        found = self._one_time(found or self._matching(f"{DIGIT_DATE}|{DIGIT_HOUR}"))
         if not found:
-            raise InvalidInputError(
-                f"no time column among {listed(self._columns)}; name it with time_column",
-                code="missing_column",
-                option="time_column",
-            )
-        clocks = self.holding(Content.CLOCK) if len(found) == 1 and self._is_dates_alone(found[0]) else []
-        for candidates in (found, clocks):
-            if len(candidates) > 1:
-                raise InvalidInputError(
-                    f"{listed(candidates)} could each be the time; choose with time_column",
-                    code="ambiguous_column",
-                    option="time_column",
-                )
-        return self.claim(found + clocks)
+            return self._time_parts()
+        return found + self._one_time(self.holding(Content.CLOCK)) if self._is_dates_alone(found[0]) else found
 
-    def find_id(self) -> tuple[str, ...]:
+    def find_hour(self, time: tuple[str, ...]) -> str | None:
+        hours = [name for name in self._columns if time_part(name) in ("hour", "hour_ending") and name not in time]
+        if len(time) == len(hours) == 1 and all_match(self._columns[hours[0]], _HOUR):
+            return hours[0] if self._is_dates_alone(time[0]) else None
+        return None
+
+    def find_named_id(self) -> list[str]:
         found = self.named(ID_NAMES)
-        if not found:
-            has_numbers = any(not self._is_row_index(name) for name in self.holding(Content.NUMBER))
-            found = self.holding(Content.TEXT, Content.DIGITS) if has_numbers else self.holding(Content.TEXT)
         if len(found) > 1:
-            raise InvalidInputError(
-                f"{listed(found)} could each be the id; choose one or several with id_column",
-                code="ambiguous_column",
-                option="id_column",
-            )
+            raise several_ids(found)
+        return found
+
+    def find_id(self) -> tuple[list[str], list[str]]:
+        """The id, or else the columns that could be."""
+        contents = [Content.TEXT, Content.SWITCH, Content.MAYBE_NUMBER]
+        found = self.holding(*contents, Content.DIGITS) if self.numbers() else self.holding(*contents)
+        if len(found) == 1 and self.content(found[0]) is not Content.SWITCH and not names_an_annotation(found[0]):
+            return found, []
+        return [], found or self.holding(Content.BINARY)
+
+    def find_values_in_text(self, has_id: bool) -> tuple[str, ...]:
+        """In a table that has no numbers, states and amounts are the values, so they cannot be the id."""
+        if self.numbers() or self.holding(Content.DIGITS):
+            return ()
+        found = self.holding(Content.BOOLEAN, Content.SWITCH, Content.MAYBE_NUMBER)
+        could_be_id = len(found) > 1 and self.content(found[0]) is Content.MAYBE_NUMBER
+        if could_be_id and not has_id and not self.holding(Content.TEXT):
+            return self.claim(found[1:])  # ids such as 1A and 2B look like amounts
         return self.claim(found)
 
-    def find_values(self) -> tuple[str, ...]:
-        numbers = [name for name in self.holding(Content.NUMBER) if not self._is_row_index(name)]
-        return self.claim(numbers or self.holding(Content.DIGITS))
+    def find_booleans(self) -> tuple[str, ...]:
+        """Not the flags of an earlier result, nor quality flags that are written as words."""
+        return tuple(
+            name
+            for name in self.holding(Content.BOOLEAN, Content.SWITCH)
+            if not _OUTPUT_FLAG.fullmatch(name) and not (names_a_quality(name) and self._is_words(name))
+        )
+
+    def _is_words(self, name: str) -> bool:
+        return any(isinstance(value, str) for value in sample(self._columns[name]))
+
+    def _matching(self, pattern: str) -> list[str]:
+        contents = (Content.NUMBER,) if pattern is _RECENT_EPOCH else (Content.NUMBER, Content.DIGITS)
+        return [name for name in self.holding(*contents) if all_match(self._columns[name], pattern)]
+
+    def _one_time(self, names: list[str]) -> list[str]:
+        """An interval's start stands for it, or its end under `snap=end`."""
+        if len(names) < 2:
+            return names
+        starts = [name for name in names if names_a_start(name)]
+        ends = [name for name in names if names_an_end(name)]
+        if len(starts) == len(ends) == 1 and starts != ends:
+            return ends if self._options.snap == "end" else starts
+        raise InvalidInputError(
+            f"{listed(names)} could each be the time; choose with time_column",
+            code="ambiguous_column",
+            option="time_column",
+        )
+
+    def _time_parts(self) -> list[str]:
+        """A year, and the finer parts that follow on from it."""
+        parts: dict[str | None, str] = {}
+        for name in self.free:
+            part = time_part(name)
+            parts.setdefault("minute" if part == "month" and part in parts else part, name)  # YYYY, MM, DD, hh, mm
+        if "year" not in parts or not all_match(self._columns[parts["year"]], r"\d{4}(?:\.0)?"):
+            return []
+        dates = (("month", "day"), ("day_of_year",), ("month",), ("quarter",), ("week",), ())
+        chosen = ["year", *next(date for date in dates if parts.keys() >= set(date))]
+        if chosen[-1].startswith("day") and (hour := next((h for h in ("hour", "hour_ending") if h in parts), None)):
+            chosen += [hour, "minute"] if "minute" in parts else [hour]
+        return [parts[part] for part in chosen]
 
     def _is_row_index(self, name: str) -> bool:
-        return bool(_INDEX_NAME.fullmatch(fold(name))) and _all_match(self._columns[name], r"\d*")
+        return names_a_row_index(name) and all_match(self._columns[name], r"\d*")
 
     def _is_dates_alone(self, name: str) -> bool:
         column = self._columns[name]
-        return _all_match(column[:1], _DATE_ALONE) and _all_match(column, _DATE_ALONE)  # one row mostly settles it
+        return all_match(column[:1], _DATE_ALONE) and all_match(column, _DATE_ALONE)  # one row mostly settles it
+
+
+def has_time_column(columns: dict[str, Column], options: Options, *, from_text: bool) -> bool:
+    return bool(_Finder(columns, options, from_text).find_time())
+
+
+def several_ids(names: list[str]) -> InvalidInputError:
+    return InvalidInputError(
+        f"{listed(names)} could each be the id; choose one or several with id_column",
+        code="ambiguous_column",
+        option="id_column",
+    )
 
 
 def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool) -> Roles:
     """`from_text` says that the source has no types, so that digits are numbers."""
-    finder = _Finder(columns, from_text)
-    time, ids, values = (finder.claim_option(options, name) for name in ("time_column", "id_column", "value_columns"))
-    time = time or finder.find_time()
-    if len(time) > 2:
+    finder = _Finder(columns, options, from_text)
+    time, ids, values = map(finder.claim_option, ("time_column", "id_column", "value_columns"))
+    time = time or finder.claim(finder.find_time())
+    if not time:
         raise InvalidInputError(
-            "time_column takes one column, or a date and a clock column", code="invalid_option", option="time_column"
+            f"no time column among {listed(columns)}; name it with time_column",
+            code="missing_column",
+            option="time_column",
         )
-    chosen_ids = finder.find_id() if ids is None else ids
-    values = values or finder.find_values()
+    if len(time) > _MOST_TIME_COLUMNS:
+        raise InvalidInputError(
+            "time_column takes at most a year, month, day, hour and minute", code="invalid_option", option="time_column"
+        )
+
+    if ids is None:
+        ids = finder.claim(finder.find_named_id()) or None
+    values = values or finder.find_values_in_text(has_id=ids is not None)
+    candidates: list[str] = []
+    if ids is None:
+        found, candidates = finder.find_id()
+        ids = finder.claim(found)
+    values = values or finder.claim(finder.numbers() or finder.holding(Content.DIGITS))
     if not values:
         others = [name for name in columns if name not in time and fold(name) not in ID_NAMES]
-        example = f": {quote(others[0])} holds {quote(sample(columns[others[0]])[0])}" if others else ""
+        example = f": {quote(others[0])} holds {quote(cell(columns[others[0]], 0))}" if others else ""
         raise InvalidInputError(
             f"no column of numbers among {listed(columns)}{example}", code="missing_column", option="value_columns"
         )
-    return Roles(time, chosen_ids, values, tuple(finder.holding(Content.TEXT)) if ids is None else ())
 
-
-def _all_match(column: Column, pattern: str) -> bool:
-    return bool(matches(_sample_texts(column), pattern).all())
-
-
-def _sample_texts(column: Column) -> pa.Array:
-    return tidy(pc.utf8_slice_codeunits(as_text(sample(column)), 0, _LONGEST_SAMPLE))
-
-
-def _content(column: Column, from_text: bool) -> Content:
-    if isinstance(column, list):
-        types = set(map(type, column)) - {type(None)}
-        if types & {int, float} or not types:
-            return Content.NUMBER
-        return _text_content(as_text(column), from_text) if str in types else Content.OTHER
-    kind = value_type(column)
-    if is_text(kind):
-        return _text_content(column, from_text)
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return Content.TIME
-    if pa.types.is_time(kind):
-        return Content.CLOCK
-    return Content.NUMBER if is_number(kind) or pa.types.is_null(kind) else Content.OTHER
-
-
-def _text_content(column: Column, from_text: bool) -> Content:
-    # A sample can prove a column to be numbers or times. Only all its values can prove it to be text.
-    texts = _sample_texts(column)
-    content = _judge(texts, from_text) if not matches(texts, MISSING).all() else Content.TEXT
-    if content in (Content.TIME, Content.CLOCK, Content.NUMBER):
-        return content
-    return _judge(tidy(distinct(column)[0]), from_text)
-
-
-def _judge(texts: pa.Array, from_text: bool) -> Content:
-    missing = matches(texts, MISSING)
-    present = texts.filter(~missing)
-    if len(present) == 0:
-        return Content.NUMBER
-    for content, pattern in ((Content.TIME, TIME), (Content.CLOCK, CLOCK)):
-        if matches(present, pattern).mean() > 0.5:
-            return content
-    # One number makes a column of numbers, so that its stray text is reported rather than taken for an id.
-    numbers = matches(present, NUMBER)
-    if numbers.any():
-        if from_text or missing.any() or (numbers & ~matches(present, r"\d+")).any():
-            return Content.NUMBER
-        return Content.DIGITS
-    if matches(present, "true|false").all():
-        return Content.OTHER
-    amounts = pc.extract_regex(present, f"^{_AMOUNT}$")
-    one_unit = amounts.null_count == 0 and all(len(pc.unique(part)) == 1 for part in amounts.flatten())
-    return Content.NUMBER if one_unit else Content.TEXT
+    hour = None if options.time_column else finder.find_hour(time)
+    if options.id_column is not None and options.value_columns:
+        return Roles(time, ids, values, {}, hour=None if hour in ids else hour)
+    left_over = {name: finder.content(name) for name in finder.free if finder.content(name) is not Content.NUMBER}
+    booleans = () if options.value_columns else finder.find_booleans()
+    ignored = tuple(name for name in left_over if name not in booleans)
+    return Roles(time, ids, values, left_over, tuple(candidates), booleans, None if hour in ids else hour, ignored)

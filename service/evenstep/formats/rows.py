@@ -10,8 +10,13 @@ from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.zones import Clock
 from evenstep.errors import Code, InvalidInputError, quote
+from evenstep.formats.stated_zones import fixed_offset
 
 DEFAULT_ID = "0"
+
+
+def no_readings() -> InvalidInputError:
+    return InvalidInputError("there are no readings", code="no_readings")
 
 
 @dataclass(slots=True)
@@ -53,6 +58,10 @@ class Rows:
         """Each row's series."""
         return np.repeat(self.run_series, np.diff(self.run_offsets))
 
+    def first_rows(self) -> Ints:
+        """Each series' first row."""
+        return self.run_offsets[np.unique(self.run_series, return_index=True)[1]]
+
     def reject(self, bad: Mask, cause: Callable[[int], str], code: Code, column: str) -> None:
         """Fault each series at its first bad row."""
         rows = np.flatnonzero(bad)[: None if self.faults.skip else 1]
@@ -75,7 +84,10 @@ class Rows:
         if zone != "UTC" and np.count_nonzero(local):
             rows = slice(None) if isinstance(local, bool) else local
             times = times.copy()
-            times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
+            if (offset := fixed_offset(zone)) is None:
+                times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
+            else:
+                times[rows] -= offset
 
         steps_back = (times[1:] < times[:-1]).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():

@@ -20,7 +20,8 @@ from evenstep.formats.times import clean_times
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _WHOLE_SECONDS = b'"0000-00-00T00:00:00Z"'
 _SECONDS = np.dtype("M8[s]")
-_EPOCH_UNITS = {b"0" * 10: SECOND, b"0" * 13: MILLISECOND}  # no date is written with this many digits
+_EPOCH_UNITS = {b"0" * 10: SECOND, b"0" * 13: MILLISECOND}
+_FIRST_DIGIT_HOUR = b"1900010100"  # from here on, ten digits may be a date and an hour
 
 
 class _Series(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -49,6 +50,8 @@ class SingleSeries(NamedTuple):
 
 
 def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
+    if options.missing_values or options.schema == "input":
+        return None
     try:
         document = _DOCUMENT.decode(body)
         series = document if document.series is msgspec.UNSET else document.series[0]
@@ -81,6 +84,6 @@ def _ticks(text: bytes, count: int, options: Options) -> tuple[Ints | None, int]
     if shape == b"[%b%b]" % ((first + b", ")[:stride] * (count - 1), first):
         if first == _WHOLE_SECONDS:
             return np.ndarray(count, "S19", text, 2, (stride,)).astype(_SECONDS).view(np.int64), SECOND
-        if first in _EPOCH_UNITS and options.time_unit is None:
+        if first in _EPOCH_UNITS and options.time_unit is None and text[1:11] < _FIRST_DIGIT_HOUR:
             return np.frombuffer(struct.pack(f"{count}q", *_LIST.decode(text)), np.int64), _EPOCH_UNITS[first]
     return clean_times("timestamps", _LIST.decode(text), options), 1

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from evenstep.core.arrays import Array, Ints, Mask
 from evenstep.core.instants import DAY, EARLIEST, FIRST_YEAR, LAST_YEAR, LATEST, MICROSECOND, UNITS
-from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.core.zones import Clock
 from evenstep.errors import InvalidInputError, quote
@@ -30,8 +29,11 @@ from evenstep.formats.columns import (
     to_numpy,
     value_type,
 )
+from evenstep.formats.digit_dates import is_digit_dates, refuse_spreadsheet_numbers
+from evenstep.formats.intervals import has_tight_intervals, interval_starts
 from evenstep.formats.rows import Rows
-from evenstep.formats.time_text import parse_spelled_times
+from evenstep.formats.stated_zones import zone_in_name, zone_of_type, zone_with_offsets
+from evenstep.formats.time_text import SpelledTimes, parse_spelled_times
 
 Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
 
@@ -41,12 +43,19 @@ _UNIT_SIZES = np.array(list(UNITS.values()))
 _ZONED = pa.timestamp("ns", "UTC")
 _LOCAL = pa.timestamp("ns")
 _has_offset = re.compile(r":.*[Z+-]").search
+_is_midnight = re.compile(r".{10}[T ]00:00(?::00(?:\.0*)?)?[Z+-].*").fullmatch
+_LONGEST_TIME = 100
+_FEW = 64
 _EPOCH = r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?"
 
-_MONTH = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])"
-_DIGIT_DATE = re.compile(rf"{_MONTH}(?:0[1-9]|[12]\d|3[01])(?:(?:[01]\d|2[0-3])(?:[0-5]\d){{1,2}})?")
-_DIGIT_PERIOD = re.compile(rf"{_DIGIT_DATE.pattern}|{_MONTH}|(?:1[7-9]|2[01])\d\d")
-_SPREADSHEET_DAYS = (10_000, 80_000)  # 1927 to 2119
+
+class TimeInput(NamedTuple):
+    """A table's times as one column."""
+
+    name: str
+    column: Column
+    parts: dict[str, tuple[str, Column]] | None = None
+    """If it was joined from several columns: the part that each holds, and the column."""
 
 
 class Times(NamedTuple):
@@ -55,15 +64,33 @@ class Times(NamedTuple):
     ns: Ints
     kinds: Array
     """One Kind for all rows, or an array of them."""
+    zone: str | None = None
+    """As `Readings.zone`."""
+    local_zone: str = "UTC"
+    """Where the wall-clock times are."""
+
+    def is_local(self) -> Mask | bool:
+        """Which are wall-clock times, that `local_zone` has yet to place."""
+        return self.kinds == Kind.LOCAL  # type: ignore[no-any-return]
 
 
-def read_times(
-    name: str, column: Column, rows: Rows, options: Options, *, from_text: bool = False
-) -> tuple[Ints, Mask | bool]:
-    """Each row's time, and whether it is a wall-clock time that `tz` has yet to place."""
-    ns, kinds = _parse(name, column, options, from_text)
+def parse_times(time: TimeInput, options: Options, *, from_text: bool = False) -> Times:
+    ns, kinds, zone, _ = _parse(time.name, time.column, options, from_text)
+    named = zone_in_name(time.name)
+    if named is None or not np.any(kinds == Kind.LOCAL):
+        return Times(ns, kinds, zone, options.zone)
+    if (ns[:_FEW] % DAY).any() or (ns % DAY).any():
+        return Times(ns, kinds, zone, named)
+    # Dates stay the days that they name.
+    return Times(ns, kinds, None if named == "UTC" else named, options.tz or named)
+
+
+def check_times(time: TimeInput, times: Times, rows: Rows) -> None:
+    """Fault each series that has a bad time, or times in several units."""
+    name, column, _ = time
+    kinds = times.kinds
     if isinstance(kinds, int):
-        return ns, kinds == Kind.LOCAL
+        return
     rows.reject(
         kinds < Kind.LOCAL,
         lambda row: _explain(cell(column, row), kinds[row], f" in column {quote(name)}"),
@@ -87,13 +114,12 @@ def read_times(
         "ambiguous_time",
         name,
     )
-    return ns, kinds == Kind.LOCAL
 
 
 def clean_times(name: str, column: Column, options: Options) -> Ints | None:
-    """None unless every time is good, of one kind, and needs no zone's rules."""
-    ns, kinds = _parse(name, column, options, from_text=False)
-    return ns if isinstance(kinds, int) and (kinds != Kind.LOCAL or options.zone == "UTC") else None
+    """None unless every time is good, of one kind, and needs or states no zone."""
+    ns, kinds, zone, _ = _parse(name, column, options, from_text=False)
+    return ns if isinstance(kinds, int) and not zone and (kinds != Kind.LOCAL or options.zone == "UTC") else None
 
 
 def epoch_unit(ticks: Array) -> str:
@@ -118,7 +144,7 @@ def _unit_range(low: float, high: float) -> list[int]:
 def read_time_option(name: str, text: str, options: Options) -> int:
     # An offset's plus sign arrives as a space unless the sender escaped it.
     text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text)
-    ns, kinds = _parse(name, [text], options, from_text=False)
+    ns, kinds, *_ = _parse(name, [text], options, from_text=False)
     kind = np.ravel(kinds)[0]
     if kind < Kind.LOCAL:
         raise InvalidInputError(f"option {quote(name)}: {_explain(text, kind, '')}", code="invalid_option", option=name)
@@ -139,24 +165,26 @@ def _parse(name: str, column: Column, options: Options, from_text: bool) -> Time
     if isinstance(column, list):
         column = _to_arrow(column)
     if len(column) == 0:
-        return Times(np.empty(0, np.int64), Kind.ZONED)
+        return Times(np.empty(0, np.int64), Kind.ZONED, zone_of_type(value_type(column)))
     kind = value_type(column)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _from_typed(plain(column))
+        return _from_typed(plain(column), zone_of_type(kind))
     if is_number(kind):
         column = plain(column)
-        if options.time_unit or not _is_digit_dates(name, column):
+        if options.time_unit or not is_digit_dates(name, column):
             return _from_epoch(column, options.time_unit)
         column = column.cast(pa.string())
     elif pa.types.is_null(kind):
         column = column.cast(pa.string())
     elif not is_text(kind):
         raise InvalidInputError(
-            f"column {quote(name)} holds {kind}, not times; name the right one with time_column",
+            f"column {quote(name)} holds {str(kind)[:80]}, not times; name the right one with time_column",
             code="invalid_time",
             column=name,
         )
-    elif (clean := _from_clean_text(column)) is not None:
+    elif has_tight_intervals(column, first := str(column[0].as_py())[:_LONGEST_TIME]):
+        return _from_any_text(name, column, options, from_text, tight=True)
+    elif (clean := _from_clean_text(column, first)) is not None:
         return clean
     return _from_any_text(name, column, options, from_text)
 
@@ -183,14 +211,15 @@ def _within_range(ticks: Array, size: Array) -> Mask | bool:
     return np.asarray((low <= ticks) & (ticks <= high))
 
 
-def _from_typed(column: Column) -> Times:
+def _from_typed(column: Column, zone: str | None = None) -> Times:
     stamps = to_numpy(column)
     unit = np.datetime_data(stamps.dtype)[0]
     ticks = stamps.view(np.int64)
     size = DAY if unit == "D" else UNITS[unit]
     kind = Kind.ZONED if getattr(column.type, "tz", None) else Kind.LOCAL
     readable = ~np.isnat(stamps) if column.null_count else True
-    return _classified(ticks if size == 1 else ticks * size, kind, _within_range(ticks, size), readable)
+    times = _classified(ticks if size == 1 else ticks * size, kind, _within_range(ticks, size), readable)
+    return times._replace(zone=zone) if zone else times
 
 
 def _from_epoch(column: Column, unit: str | None) -> Times:
@@ -220,64 +249,65 @@ def _from_epoch(column: Column, unit: str | None) -> Times:
     return _classified(ns, Kind.S + units, in_range, readable)
 
 
-def _is_digit_dates(name: str, column: Column) -> bool:
-    """Whether every value reads as 20260131 or the like, which as epoch numbers would all fall in the 1970s."""
-    pattern = _DIGIT_DATE if "timestamp" in fold(name) or name in ("start", "end", "since") else _DIGIT_PERIOD
-    if not pattern.fullmatch(str(column[0].as_py()).removesuffix(".0")):
-        return False
-    return bool(matches(column.drop_null().cast(pa.string()), pattern.pattern).all())
-
-
-def _from_clean_text(column: Column) -> Times | None:
+def _from_clean_text(column: Column, first: str) -> Times | None:
     if pa.types.is_dictionary(column.type):
         return None
-    stamps = cast(column, _ZONED if _has_offset((column[0].as_py() or "")[:64]) else _LOCAL)
-    return None if stamps is None else _from_typed(stamps)
+    stamps = cast(column, _ZONED if _has_offset(first) else _LOCAL)
+    if stamps is None:
+        return None
+    times = _from_typed(stamps)
+    # Arrow drops the offsets, which local midnights need.
+    others = (str(column[row].as_py()) for row in (min(1, len(column) - 1), len(column) // 2, -1))
+    return None if _is_midnight(first) and all(map(_is_midnight, others)) and (times.ns % DAY).any() else times
 
 
-def _from_any_text(name: str, column: Column, options: Options, from_text: bool) -> Times:
+def _from_any_text(name: str, column: Column, options: Options, from_text: bool, tight: bool = False) -> Times:
     values, rows = distinct(column)
     texts = tidy(values)
+    if (starts := interval_starts(texts, tight)) is not None:
+        if options.snap == "end":
+            raise InvalidInputError(
+                f"column {quote(name)} holds intervals, which are read as their starts; leave out snap=end",
+                code="inapplicable_option",
+                column=name,
+                option="snap",
+            )
+        texts = starts
     ns = np.zeros(len(texts), np.int64)
     kinds = np.zeros(len(texts), np.int64)
 
     epoch = matches(texts, _EPOCH)
-    if epoch.any() and not options.time_unit and _is_digit_dates(name, texts.filter(epoch)):
+    if epoch.any() and not options.time_unit and is_digit_dates(name, texts.filter(epoch)):
+        texts = pc.replace_substring_regex(texts, r"^(\d+)\.0$", r"\1")
         epoch[:] = False
     whole = epoch & matches(texts, r"-?\d{1,18}|-?[1-8]\d{18}")
     for part, kind in ((whole, pa.int64()), (epoch & ~whole, pa.float64())):
         if part.any():
             numbers = pc.replace_substring(texts.filter(part), ",", ".").cast(kind)
-            ns[part], kinds[part] = _from_epoch(numbers, options.time_unit)
+            ns[part], kinds[part], *_ = _from_epoch(numbers, options.time_unit)
     if from_text and epoch.any() and not options.time_unit:
-        _refuse_spreadsheet_numbers(name, texts.filter(epoch), ns[epoch])
+        refuse_spreadsheet_numbers(name, texts.filter(epoch), ns[epoch])
 
+    zone = None
     if not epoch.all():
         try:
-            days, clock, zoned, readable = parse_spelled_times(texts.filter(~epoch), options.dayfirst)
+            spelled = parse_spelled_times(texts.filter(~epoch), options.dayfirst)
         except InvalidInputError as error:
             error.column = name
             raise
-        in_range = _within_range(days, DAY)
-        spelled = _classified(days * DAY + clock, np.where(zoned, Kind.ZONED, Kind.LOCAL), in_range, readable)
-        ns[~epoch], kinds[~epoch] = spelled
-    return Times(ns[rows], kinds[rows])
+        ns[~epoch], kinds[~epoch], zone, _ = _from_spelled(spelled, options)
+    return Times(ns[rows], kinds[rows], zone)
 
 
-def _refuse_spreadsheet_numbers(name: str, texts: pa.Array, ns: Ints) -> None:
-    place = f"{quote(texts[0].as_py())} in column {quote(name)}"
-    if _SPREADSHEET_DAYS[0] <= ns.min() / UNITS["s"] and ns.max() / UNITS["s"] < _SPREADSHEET_DAYS[1]:
-        raise InvalidInputError(
-            f"{place} looks like a spreadsheet's serial day number; format the column as dates, "
-            "or set time_unit if these are epoch numbers",
-            code="ambiguous_time",
-            column=name,
-            option="time_unit",
-        )
-    if matches(texts, r"\d[.,]\d{1,5}e\+\d\d").all():
-        raise InvalidInputError(
-            f"{place} looks like an epoch number that a spreadsheet has rounded; save it in full, or set time_unit",
-            code="ambiguous_time",
-            column=name,
-            option="time_unit",
-        )
+def _from_spelled(spelled: SpelledTimes, options: Options) -> Times:
+    days, clock, offsets, zoned, readable = spelled
+    in_range = _within_range(days, DAY)
+    local = days * DAY + clock
+    good = readable & in_range
+    zone = None
+    if not options.tz and offsets[good].any() and zoned[good].all() and not (clock[good] % DAY).any():
+        zone = zone_with_offsets((local - offsets)[good], offsets[good])
+        if zone is None:  # the midnights of several zones, whose days can be kept only as dates
+            offsets = np.zeros_like(offsets)
+    times = _classified(local - offsets, np.where(zoned, Kind.ZONED, Kind.LOCAL), in_range, readable)
+    return times._replace(zone=zone)

@@ -5,9 +5,9 @@ from typing import Any, cast
 
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.readings import Faults
-from evenstep.errors import SkippedSeriesWarning
+from evenstep.errors import InvalidInputError, SkippedSeriesWarning, quote
 from evenstep.formats.arrow_reply import to_arrow
-from evenstep.formats.dataframes import Frame, frame_columns, frame_like, library_of, with_index_as_columns
+from evenstep.formats.dataframes import Frame, as_table, frame_columns, frame_like, library_of
 from evenstep.formats.long_table import read_table
 from evenstep.local.engine import local_engine
 from evenstep.plan.job import plan_job
@@ -19,7 +19,7 @@ def transform(
     pipeline: str = "preprocess",
     *,
     config: str | os.PathLike[str] | None = None,
-    model: bool = True,
+    model: bool | str | os.PathLike[str] = True,
     device: str | None = None,
     **options: Any,
 ) -> Frame:
@@ -27,17 +27,21 @@ def transform(
 
     Args:
         frame: A pandas, polars, pyarrow or cuDF table. A pandas index that is named or holds times is a column.
+            A Series is taken as a table of one column.
         pipeline: A built-in pipeline, or one from `config`.
         config: A TOML file of pipelines.
-        model: False stops before the pipeline's model, giving training data that matches serving.
+        model: The hub name or folder of a Chronos model for the `forecast` pipeline, as for `serve --model`.
+            False stops before the pipeline's model, giving training data that matches serving.
         device: "cpu" or "cuda[:N]". By default, where the frame is.
         **options: As in a request's query string. Lists may be lists, and `agg`, `fill` and `features` dicts.
 
     Raises:
         InvalidInputError: The data or an option is bad. It is a ValueError.
     """
-    on_gpu = library_of(frame).is_cudf()
-    local = local_engine(config, device or ("cuda" if on_gpu else "cpu"))
+    table = as_table(frame)
+    on_gpu = library_of(table).is_cudf()
+    chronos = None if isinstance(model, bool) else forecast_model(model, pipeline)
+    local = local_engine(config, device or ("cuda" if on_gpu else "cpu"), chronos)
     chosen = local.config.pipeline(pipeline)
     query = make_query(chosen if model else chosen.without_model(), {k: v for k, v in options.items() if v is not None})
     faults = Faults(query.options.on_error == "skip")
@@ -45,9 +49,20 @@ def transform(
     if on_gpu:
         from evenstep.local.cudf_frames import transform_on_gpu
 
-        result = transform_on_gpu(with_index_as_columns(frame), local, query, faults)
+        result = transform_on_gpu(table, local, query, faults)
     if result is None:
-        readings = read_table(frame_columns(frame), query.options, faults)
-        result = frame_like(frame, to_arrow(local.run(plan_job(readings, query, NO_LIMITS, faults))))
+        readings = read_table(frame_columns(table), query.options, faults)
+        result = frame_like(frame, to_arrow(local.run(plan_job(readings, query, NO_LIMITS, faults))), readings.source)
     SkippedSeriesWarning.issue(faults.errors)
     return cast(Frame, result)
+
+
+def forecast_model(model: object, pipeline: str) -> str:
+    """The name of the model that replaces the `forecast` pipeline's. It is refused where it would have no effect."""
+    if not isinstance(model, str | os.PathLike) or not os.fspath(model).strip():
+        detail = f"option 'model': {quote(model)} is not the hub name or folder of a Chronos model"
+        raise InvalidInputError(detail, code="invalid_option", option="model")
+    if pipeline != "forecast":
+        detail = f"option 'model' chooses the model of pipeline 'forecast', not of {quote(pipeline)}"
+        raise InvalidInputError(detail, code="inapplicable_option", option="model")
+    return str(os.fspath(model))

@@ -1,0 +1,111 @@
+"""What a column holds, judged by its type or else by its text."""
+
+from enum import Enum, auto
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenstep.formats.columns import (
+    Column,
+    as_text,
+    distinct,
+    is_binary,
+    is_number,
+    is_text,
+    matches,
+    sample,
+    tidy,
+    value_type,
+)
+from evenstep.formats.number_text import AMOUNT, MARKS, NUMBER, STATES, is_missing
+from evenstep.formats.time_text import CLOCK, TIME
+
+_LONGEST_SAMPLE = 100
+
+
+class Content(Enum):
+    """What a column holds."""
+
+    TIME = auto()
+    CLOCK = auto()
+    NUMBER = auto()
+    DIGITS = auto()
+    """Whole numbers that a typed source holds as text: labels, unless there are no other numbers."""
+    BOOLEAN = auto()
+    SWITCH = auto()
+    """The words on and off: a value, unless they tell series apart."""
+    MAYBE_NUMBER = auto()
+    """Text that can be read as numbers, such as yes and no: labels, unless there are no other values."""
+    TEXT = auto()
+    BINARY = auto()
+    OTHER = auto()
+
+
+def all_match(column: Column, pattern: str) -> bool:
+    """Whether a sample of the column does."""
+    return bool(matches(_sample_texts(column), pattern).all())
+
+
+def content_of(column: Column, from_text: bool, missing_values: tuple[str, ...] = ()) -> Content:
+    """`from_text` says that the source has no types, so that digits are numbers."""
+    if isinstance(column, list):
+        types = set(map(type, column)) - {type(None)}
+        if types & {int, float} or not types:
+            return Content.NUMBER
+        if str not in types:
+            return Content.BOOLEAN if types == {bool} else Content.OTHER
+        return _text_content(as_text(column), from_text, missing_values)
+    kind = value_type(column)
+    if is_text(kind):
+        return _text_content(column, from_text, missing_values)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Content.TIME
+    if pa.types.is_time(kind):
+        return Content.CLOCK
+    if pa.types.is_boolean(kind):
+        return Content.BOOLEAN
+    if is_binary(kind):
+        return Content.BINARY
+    return Content.NUMBER if is_number(kind) or pa.types.is_null(kind) else Content.OTHER
+
+
+def _sample_texts(column: Column) -> pa.Array:
+    return tidy(pc.utf8_slice_codeunits(as_text(sample(column)), 0, _LONGEST_SAMPLE))
+
+
+def _text_content(column: Column, from_text: bool, missing_values: tuple[str, ...]) -> Content:
+    # A sample can prove a column to be numbers or times. Only all its values can prove it to be text.
+    texts = _sample_texts(column)
+    if not is_missing(texts, missing_values).all():
+        content = _judge(texts, from_text, missing_values)
+        if content in (Content.TIME, Content.CLOCK, Content.NUMBER):
+            return content
+    return _judge(tidy(distinct(column)[0]), from_text, missing_values)
+
+
+def _judge(texts: pa.Array, from_text: bool, missing_values: tuple[str, ...]) -> Content:
+    missing = is_missing(texts, missing_values)
+    present = texts.filter(~missing)
+    if len(present) == 0:
+        return Content.NUMBER
+    for content, pattern in ((Content.TIME, TIME), (Content.CLOCK, CLOCK)):
+        if matches(present, pattern).mean() > 0.5:
+            return content
+    # One number makes a column of numbers, so that its stray text is reported rather than taken for an id.
+    numbers = matches(present, NUMBER)
+    if numbers.any():
+        if from_text or missing.any() or (numbers & ~matches(present, r"\d+")).any():
+            return Content.NUMBER
+        return Content.DIGITS
+
+    present = present.filter(~matches(present, MARKS))
+    if len(present) == 0:
+        return Content.MAYBE_NUMBER
+    if not matches(present, f"{AMOUNT}|{'|'.join(STATES)}").all():
+        return Content.TEXT
+    for content, pattern in ((Content.BOOLEAN, "true|false"), (Content.SWITCH, "on|off")):
+        if matches(present, pattern).all():
+            return content
+    amounts = pc.extract_regex(present, f"^{AMOUNT}$")
+    one_unit = amounts.null_count == 0 and all(len(pc.unique(amounts.field(end))) == 1 for end in ("before", "after"))
+    return Content.NUMBER if one_unit else Content.MAYBE_NUMBER

@@ -1,0 +1,127 @@
+"""The JSON that pandas' `to_json` and `to_dict` write, in each orient, as columns."""
+
+import re
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from evenstep.core.limits import Limits
+from evenstep.core.names import fold
+from evenstep.core.options import Options
+from evenstep.errors import InvalidInputError
+from evenstep.formats.columns import Column
+from evenstep.formats.content import Content, all_match, content_of
+from evenstep.formats.long_table import by_name
+from evenstep.formats.roles import has_time_column
+
+_is_whole = re.compile(r"-?\d{1,19}", re.ASCII).fullmatch
+_LEAST_EPOCH = 10**8
+_MILLISECONDS = range(10**11, 10**14)
+
+
+@dataclass(frozen=True, slots=True)
+class JsonFrame:
+    """A frame's columns, and its index if it has one."""
+
+    columns: dict[str, Column]
+    index: list[Any] | None = None
+
+    def table(self, options: Options) -> tuple[dict[str, Column], Options]:
+        """With the index as a column, unless it only numbers the rows."""
+        if not self.index:
+            return self.columns, options
+        index = _keys_as_numbers(self.index)
+        is_time = not options.time_column or fold(options.time_column[0]) not in map(fold, self.columns)
+        name = "index"
+        if all(type(key) is int for key in index):
+            largest = max(map(abs, index))
+            if not is_time or has_time_column(self.columns, options, from_text=False):
+                return self.columns, options
+            if largest in _MILLISECONDS and not options.time_unit:  # pandas' unit, even for times near 1970
+                options = options.model_copy(update={"time_unit": "ms"})
+            elif largest < _LEAST_EPOCH and not options.time_column and not all_match(index, r"[12]\d{3}(?:\d\d){0,2}"):
+                return self.columns, options
+            name = "time"
+        if is_time and options.time_column:
+            name = options.time_column[0]
+        return by_name(
+            [name if name not in self.columns else "", *self.columns], [index, *self.columns.values()]
+        ), options
+
+
+def _keys_as_numbers(keys: list[Any]) -> list[Any]:
+    return list(map(int, keys)) if all(isinstance(key, str) and _is_whole(key) for key in keys) else keys
+
+
+def frame_of(document: dict[str, Any], limits: Limits) -> JsonFrame | None:
+    """None if the document is in no orient that is an object."""
+    values = list(document.values())
+    if isinstance(document.get("data"), list) and isinstance(document.get("columns", document.get("index")), list):
+        return _split(document, limits)
+    if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return JsonFrame(by_name(list(document), values))
+    if values and all(isinstance(value, dict) for value in values):
+        inner = list(dict.fromkeys(chain.from_iterable(values)))
+        if _is_index(list(document), inner):
+            limits.check_table(len(values), len(inner))
+            return JsonFrame({name: [row.get(name) for row in values] for name in inner}, list(document))
+        limits.check_table(len(inner), len(values))
+        return JsonFrame({name: list(map(column.get, inner)) for name, column in document.items()}, inner)
+    if values and not any(isinstance(value, list | dict) for value in values) and _rank(list(document)) == 2:
+        return JsonFrame({"value": values}, list(document))  # a Series
+    return None
+
+
+def _is_index(outer: list[str], inner: list[str]) -> bool:
+    """Whether the outer keys are the rows' labels, as in orient="index"."""
+    return _rank(outer) > _rank(inner)
+
+
+def _rank(keys: list[str]) -> int:
+    """How much some keys look like an index: 2 for times, 1 for row numbers, 0 for names."""
+    numbers = _keys_as_numbers(keys)
+    if keys and numbers is not keys:
+        return 2 if max(map(abs, numbers)) >= _LEAST_EPOCH or all_match(keys, r"[12]\d{3}(?:\d\d){0,2}") else 1
+    return 2 if keys and content_of(keys, from_text=False) is Content.TIME else 0
+
+
+def _split(document: dict[str, Any], limits: Limits) -> JsonFrame:
+    """The orients "split" and "tight"."""
+    index = document.get("index")
+    data = document["data"]
+    if index is not None and not (isinstance(index, list) and len(index) == len(data)):
+        raise InvalidInputError(f"'index' must be a list with an entry for each of the {len(data)} rows of 'data'")
+    if "columns" in document:
+        columns = of_lists(list(map(_name, document["columns"])), data, limits)
+    else:
+        columns = {_name(document.get("name") or "value"): data}
+    names = document.get("index_names")
+    names = names if isinstance(names, list) else []
+    if index and isinstance(index[0], list):
+        levels = [_name(name or f"level_{at}") for at, name in enumerate(names or [None] * len(index[0]))]
+        labels = of_lists(levels, index, limits)
+    elif index and names and names[0]:
+        labels = {_name(names[0]): index}
+    else:
+        return JsonFrame(columns, index)
+    return JsonFrame(by_name([*labels, *columns], [*labels.values(), *columns.values()]))
+
+
+def _name(label: Any) -> str:
+    return "_".join(map(str, label)) if isinstance(label, list) else str(label)
+
+
+def of_lists(names: list[str], rows: list[Any], limits: Limits) -> dict[str, Column]:
+    limits.check_table(len(rows), len(names))
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise InvalidInputError(f"row {number} is not a list of {len(names)} values", row=number)
+    return by_name(names, ([row[at] for row in rows] for at in range(len(names))))
+
+
+def of_bare_lists(rows: list[Any], limits: Limits) -> dict[str, Column]:
+    """The orient "values", which has no names unless its first row gives them."""
+    first = rows[0]
+    if first and all(isinstance(name, str) and not re.search(r"\d\d", name) for name in first):
+        return of_lists(first, rows[1:], limits)
+    return of_lists([f"column_{at}" for at in range(1, len(first) + 1)], rows, limits)

@@ -1,0 +1,197 @@
+"""JSON that lists each series' times and values: the `series` shape, and the replies of monitoring tools."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from evenstep.core.limits import Limits
+from evenstep.core.names import Names
+from evenstep.core.options import Options
+from evenstep.core.readings import Faults, Readings
+from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.columns import Column
+from evenstep.formats.input_schema import describe_input
+from evenstep.formats.numbers import plain_numbers, read_numbers
+from evenstep.formats.rows import DEFAULT_ID, Rows
+from evenstep.formats.times import TimeInput, check_times, parse_times
+
+Shape = TypeVar("Shape")
+
+SHAPES = (
+    'send {"series": [{"id", "timestamps", "values"}]}, a list of row objects, a pandas frame, '
+    "or a reply of Prometheus, Graphite or CloudWatch"
+)
+
+
+class Entry(NamedTuple):
+    """Some readings of one series."""
+
+    id: str
+    times: Column
+    columns: dict[str, Column]
+    is_numbered: bool = False
+    """Whether the id was sent as a whole number."""
+
+    def compacted(self) -> "Entry":
+        """As arrays where that loses nothing, so that its Python objects can go now."""
+        columns = {}
+        for name, values in self.columns.items():
+            numbers = plain_numbers(values)
+            columns[name] = compacted(values) if numbers is None else numbers
+        return self._replace(times=compacted(self.times), columns=columns)
+
+
+def compacted(values: list[Any]) -> Column:
+    types = set(map(type, values)) - {type(None)}
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if types in ({str}, {int}):
+            return pa.array(values, pa.large_string() if str in types else pa.int64())
+        # Whole numbers written as 1.0 may be ids, which are spelled as sent.
+        if types <= {int, float} and any(isinstance(value, float) and value % 1 > 0 for value in values):
+            return pa.array(values, pa.float64())
+    return values
+
+
+def series_entries(items: Iterable[Any], count: int, faults: Faults) -> Iterator[Entry]:
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, dict):
+            raise InvalidInputError(f"entry {number} of 'series' is {quote(item)}, not an object; {SHAPES}")
+        name = item.get("id")
+        if name is None and count > 1:
+            raise InvalidInputError(
+                f"entry {number} of 'series' has no 'id', which each of several entries needs", code="invalid_id"
+            )
+        if isinstance(name, bool | list | dict):
+            raise InvalidInputError(
+                f"the id of entry {number} is {quote(name)}, not text or a number", code="invalid_id"
+            )
+        is_numbered = isinstance(name, int)
+        name = DEFAULT_ID if name is None else str(name)
+        times: Any = item.get("timestamps")
+        values: Any = item.get("values")
+        columns = values if isinstance(values, dict) else {"value": values}
+        cause = _flaw(times, columns)
+        if cause:
+            faults.add(name, cause)
+        else:
+            yield Entry(name, times, columns, is_numbered)
+
+
+def _flaw(times: Any, columns: dict[str, Any]) -> str | None:
+    if not isinstance(times, list):
+        return f"'timestamps' is {'missing' if times is None else quote(times)}; it must be a list"
+    for name, values in columns.items():
+        if not isinstance(values, list):
+            found = "missing" if values is None else quote(values)
+            return f"'values' must be a list or an object of lists, but {quote(name)} is {found}"
+        if len(values) != len(times):
+            return f"it has {len(times)} timestamps but {len(values)} values in column {quote(name)}"
+    return None if columns else "'values' has no columns"
+
+
+def prometheus_result(reply: dict[str, Any]) -> list[Any]:
+    if reply["status"] != "success":
+        raise InvalidInputError(f"the Prometheus query failed: {quote(reply.get('error'))}")
+    data = reply.get("data")
+    if not isinstance(data, dict) or data.get("resultType") != "matrix" or not isinstance(data.get("result"), list):
+        raise InvalidInputError("the Prometheus reply holds no matrix; send the reply of /api/v1/query_range")
+    return list(data["result"])
+
+
+class _PrometheusSeries(msgspec.Struct):
+    metric: dict[str, str]
+    values: list[tuple[Any, Any]]
+
+
+class _GraphiteSeries(msgspec.Struct):
+    target: str
+    datapoints: list[tuple[Any, Any]]
+
+
+class _CloudWatchSeries(msgspec.Struct, rename="pascal"):
+    timestamps: list[Any]
+    values: list[Any]
+    id: str = ""
+    label: str = ""
+
+
+def _converted(item: Any, shape: type[Shape], what: str) -> Shape:
+    try:
+        return msgspec.convert(item, shape)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not {what}: {str(error)[:120]}") from None
+
+
+def prometheus_entry(item: Any) -> Entry:
+    series = _converted(item, _PrometheusSeries, "a Prometheus range-query result")
+    name = series.metric.pop("__name__", "")
+    labels = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in sorted(series.metric.items()))
+    times = [time for time, _ in series.values]
+    values = [value for _, value in series.values]
+    return Entry(f"{name}{{{labels}}}" if labels or not name else name, times, {"value": values})
+
+
+def graphite_entries(items: Iterable[Any]) -> Iterator[Entry]:
+    for item in items:
+        series = _converted(item, _GraphiteSeries, "a Graphite reply")
+        if series.datapoints:
+            times = [time for _, time in series.datapoints]
+            yield Entry(series.target, times, {"value": [value for value, _ in series.datapoints]})
+
+
+def cloudwatch_entries(results: Any, faults: Faults) -> Iterator[Entry]:
+    """From GetMetricData. A series' id is its label, or its query's id where labels are shared, or else both."""
+    series = _converted(results, list[_CloudWatchSeries], "a CloudWatch reply")
+    keys = [(each.id, each.label) for each in series]
+    choices = ([label for _, label in keys], [query for query, _ in keys], ["/".join(key) for key in keys])
+    names = next((names for names in choices if all(names) and len(set(names)) == len(set(keys))), choices[-1])
+    for name, each in zip(names, series, strict=True):
+        if cause := _flaw(each.timestamps, {"value": each.values}):
+            faults.add(name, cause)
+        elif each.timestamps:
+            yield Entry(name, each.timestamps, {"value": each.values})
+
+
+def read_entries(entries: list[Entry], options: Options, limits: Limits, faults: Faults) -> Readings:
+    counts = [len(entry.times) for entry in entries]
+    rows = Rows.of_entries([entry.id for entry in entries], counts, faults)
+    names = list(dict.fromkeys(chain.from_iterable(entry.columns for entry in entries))) or ["value"]
+    if options.value_columns:
+        known = Names(names)
+        names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
+    limits.check_table(sum(counts) + len(entries), len(names))
+
+    time = TimeInput("timestamps", joined([entry.times for entry in entries]))
+    times = parse_times(time, options)
+    check_times(time, times, rows)
+    columns = {
+        name: joined([e.columns[name] if name in e.columns else np.full(len(e.times), np.nan) for e in entries])
+        for name in names
+    }
+    readings = rows.gather(times.ns, times.is_local(), times.local_zone, read_numbers(columns, rows, options))
+    readings.zone = times.zone
+    if options.schema == "input":
+        are_numbered = entries and all(entry.is_numbered for entry in entries)
+        ids = {"id": [int(name) for name in rows.ids] if are_numbered else pa.array(rows.ids, pa.string())}
+        readings.source = describe_input(ids, rows.ids, time._replace(name="timestamp"), times, readings, options)
+    return readings
+
+
+def joined(parts: list[Any]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    if parts and all(isinstance(part, pa.Array) and part.type == parts[0].type for part in parts):
+        return pa.concat_arrays(parts)
+    return list(chain.from_iterable(part if isinstance(part, list) else _as_json(part) for part in parts))
+
+
+def _as_json(array: Any) -> list[Any]:
+    return [None if value != value else value for value in array.tolist()]

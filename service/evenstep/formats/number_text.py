@@ -1,0 +1,40 @@
+"""How numbers, states and missing values are spelled. The patterns match tidied text."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenstep.core.arrays import Mask
+from evenstep.formats.columns import matches, tidy, to_mask
+
+MISSING = r"|null|#?n/a|na|unavailable|unknown|[+-]?(?:nan|inf|infinity)"
+MARKS = (
+    r"\.{1,3}|-{1,4}|"
+    "[\u2013\u2014]"
+    r"|\?|\*+|n/e|n\.a\.?|none|<na>|\\n|missing|no ?data"
+    r"|#(?:div/0!|value!|num!|ref!|null!|name\?|nv)"
+)
+"""These mean missing among numbers, but a column of nothing else may be text."""
+STATES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0, "open": 1.0, "closed": 0.0}
+
+
+def _style(mark: str, separator: str) -> str:
+    groups = "|".join(rf"(?:{between}\d{{3}})+" for between in (separator, " ", "'", "\u2019"))
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{groups})"
+    return rf"[+-]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?"
+
+
+STYLES = {"point": _style(r"\.", ","), "comma": _style(",", r"\.")}
+NUMBER = "|".join(STYLES.values())
+
+_CURRENCY = "(?:us|[acr])?[$]|[€£¥₹₩]|usd|eur|gbp|chf"
+# A unit cannot start with what could go on a number, so that 1.234,5 and 5- have none.
+_UNIT = r"(?:m[23]|[^\d\s.,)+-])(?:m[23]|[^\d\s)]){0,7}"
+AMOUNT = rf"(?P<sign>[-(]?)(?P<before>{_CURRENCY}|) ?(?P<number>{NUMBER}) ?(?P<after>{_UNIT}|)(?P<close>\)?)"
+"""A number with a currency or a unit. Accounts write a negative one in brackets."""
+
+
+def is_missing(texts: pa.Array, missing_values: tuple[str, ...], pattern: str = MISSING) -> Mask:
+    missing = matches(texts, pattern)
+    if missing_values:
+        missing = missing | to_mask(pc.is_in(texts, tidy(pa.array(missing_values, texts.type))))
+    return missing

@@ -1,0 +1,119 @@
+"""A time in several columns, joined into text for the time parser."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenstep.core.options import Options
+from evenstep.errors import InvalidInputError, listed, quote
+from evenstep.formats.column_names import time_part
+from evenstep.formats.columns import Column, as_text, distinct, is_text, matches, tidy, to_numpy
+
+_BY_POSITION = ("year", "month", "day", "hour", "minute")
+_DATES = (("date",), ("year", "month", "day"), ("year", "day_of_year"))
+_LAYOUTS = (
+    *(("year", period) for period in ("month", "quarter", "week")),
+    *((*date, *clock) for date in _DATES for clock in ((), ("clock",), ("hour",), ("hour", "minute"))),
+)
+_PREFIXES = {"month": "-", "day": "-", "day_of_year": "-d", "quarter": "-q", "week": "-w", "minute": ":"}
+_LONGEST_PART = 64
+
+
+class JoinedTimes(NamedTuple):
+    """Times as text, and the part of them that each column held."""
+
+    texts: Column
+    parts: dict[str, str]
+
+
+def join_time_parts(columns: dict[str, Column], options: Options) -> JoinedTimes:
+    spellings = {name: _spellings(name, column) for name, column in columns.items()}
+    parts = _parts({name: values for name, (values, _) in spellings.items()})
+    pieces: list[Column] = []
+    for name, part in list(parts.items()):
+        values, rows = spellings[name]
+        if part == "date":
+            values = pc.replace_substring_regex(values, r"[ T]00:00[:.0]*(?:Z|[+-]00:?00)?$", "")
+        elif part == "hour" and "minute" not in parts.values() and _is_hour_ending(name, values, options):
+            parts[name] = "hour_ending"
+            # Under snap=end the grid itself moves a time back into the hour that it ends.
+            values = values if options.snap == "end" else _hour_before(values)
+        if part in ("week", "minute"):
+            values = pc.replace_substring_regex(values, r"^(\d)$", r"0\1")
+        pieces += [_text(_PREFIXES.get(part, " ") if pieces else ""), values.take(rows)]
+    if list(parts.values())[-1].startswith("hour"):
+        pieces.append(_text(":00"))
+    return JoinedTimes(pc.binary_join_element_wise(*pieces, _text("")), parts)
+
+
+def _text(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())
+
+
+def _spellings(name: str, column: Column) -> tuple[pa.Array, Column]:
+    """The column's distinct values as text, and each row's index into those."""
+    column = as_text(column) if isinstance(column, list) else column
+    try:
+        values, rows = distinct(column)
+        if getattr(values.type, "tz", None):
+            values = pc.local_timestamp(values)
+        values = values if is_text(values.type) else values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise InvalidInputError(
+            f"column {quote(name)} holds {str(column.type)[:80]}, which is no part of a time",
+            code="invalid_time",
+            column=name,
+        ) from None
+    values = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(values), 0, _LONGEST_PART)
+    return pc.replace_substring_regex(values, r"^(\d+)\.0*$", r"\1"), rows
+
+
+def _mostly(values: pa.Array, pattern: str) -> bool:
+    return bool(matches(tidy(values), pattern).mean() >= 0.5)
+
+
+def _parts(columns: dict[str, pa.Array]) -> dict[str, str]:
+    """Each column's part, coarsest first: by its name if the names make a time, or else by its position."""
+    names = list(columns)
+    order = _BY_POSITION if _mostly(columns[names[0]], r"\d{1,4}") else ("date", "hour", "minute")
+    by_position = list(order[: len(names)])
+    by_name = [(time_part(name) or part).removesuffix("_ending") for name, part in zip(names, order, strict=False)]
+    if _mostly(columns[names[-1]], r".*:.*"):
+        by_name[-1] = by_position[-1] = "clock"
+    for parts in (by_name, by_position):
+        for layout in _LAYOUTS:
+            if sorted(parts) == sorted(layout) and len(parts) == len(names):
+                return {names[parts.index(part)]: part for part in layout}
+    raise InvalidInputError(
+        f"{listed(names)} do not make a time; give a date and a clock time or hour, or year,month,day,hour,minute",
+        code="invalid_option",
+        option="time_column",
+    )
+
+
+def _is_hour_ending(name: str, values: pa.Array, options: Options) -> bool:
+    """Whether hours count from 1 to 24, each naming the hour that it ends."""
+    hours = set(to_numpy(values.filter(matches(values, r"\d\d?")).cast(pa.int64())).tolist())
+    if 0 in hours:
+        return False
+    if 24 in hours or time_part(name) == "hour_ending":
+        return True
+    if 1 in hours and options.snap is None:
+        raise InvalidInputError(
+            f"column {quote(name)} has hour 1 but neither 0 nor 24, so its hours could start or end their intervals; "
+            "set snap=floor if 1 is from 01:00, or snap=end if it is until 01:00",
+            code="ambiguous_time",
+            column=name,
+            option="snap",
+        )
+    return options.snap == "end"
+
+
+def _hour_before(values: pa.Array) -> pa.Array:
+    """What is no hour stays as it is, to be refused as written."""
+    is_hour = matches(values, r"[01]?\d|2[0-4]")
+    hours = pc.if_else(pa.array(is_hour), values, _text("0")).cast(pa.int64())
+    earlier = pa.array(np.asarray(to_numpy(hours)) - 1).cast(pa.large_string())
+    return pc.if_else(pa.array(is_hour), earlier, values)

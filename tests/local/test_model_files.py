@@ -7,6 +7,17 @@ from evenstep import transform
 from evenstep.local.engine import local_engine
 
 FRAME = pd.DataFrame({"timestamp": ["2026-01-01T00:00:00Z"], "value": [1.0]})
+SPAWNING_MODEL = """
+import multiprocessing
+
+def factor():
+    import weights
+    return weights.FACTOR
+
+def predict(windows):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(factor) * windows[:, -1]
+"""
 
 
 def config_in(folder, model):
@@ -38,6 +49,13 @@ def test_an_edit_to_a_module_that_the_model_imports_is_seen_at_once(tmp_path):
     for factor in range(1, 5):
         (tmp_path / "weights.py").write_text(f"FACTOR = {factor}")
         assert predicted(config) == factor
+
+
+def test_a_process_that_a_model_spawns_imports_that_models_modules(tmp_path):
+    configs = [python_model(tmp_path / str(factor), factor) for factor in (2, 3)]
+    for config in configs:
+        (config.parent / "model.py").write_text(SPAWNING_MODEL)
+    assert list(map(predicted, configs)) == [2, 3]
 
 
 def test_models_stay_loaded_while_no_file_changes(tmp_path):

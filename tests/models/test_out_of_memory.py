@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from evenstep.models import out_of_memory
 from tests.models.loading import first_output, load, write
 
 
@@ -12,7 +13,7 @@ def is_out_of_memory(folder, statement):
     with pytest.raises(Exception) as caught:  # noqa: PT011
         first_output(model)
     assert not isinstance(caught.value, NameError | AttributeError | TypeError)
-    return model.is_out_of_memory(caught.value)
+    return out_of_memory.is_out_of_memory(caught.value)
 
 
 def expand_in_onnx(size, *, arena=True, bound=False):

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from time import monotonic, perf_counter
-from typing import NamedTuple, Self
+from typing import Self
+
+import msgspec
 
 from evenstep.core.batch import OutputBuffer
 from evenstep.errors import QueueFullError
@@ -27,7 +29,7 @@ _NOTHING_RAN = Done(0, bytearray(), 0.0, 0.0, 0, "cpu")
 _HEADERS = b"%bserver-timing: decode;dur=%.3f, queue;dur=%.3f, compute;dur=%.3f\r\nx-batch-size: %d\r\nx-device: %b\r\n"
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, gc=False):
     """A successful reply's header lines, and its body, which may be encoded as it is iterated."""
 
     headers: bytes

@@ -6,9 +6,9 @@ fails or is refused, each request is sent again alone, so that a fault stays wit
 """
 
 import asyncio
-from dataclasses import dataclass
 from time import monotonic
 
+import msgspec
 import numpy as np
 
 from evenstep.core.batch import OutputBuffer
@@ -24,8 +24,7 @@ _MOST_CELLS = 2**18
 JobResult = tuple[Done, list[OutputBuffer]]
 
 
-@dataclass(slots=True)
-class _Member:
+class _Member(msgspec.Struct, eq=False):
     job: Packable
     packing: Packing
     request_id: bytes
@@ -49,8 +48,6 @@ class RequestGroup:
     def add(self, member: _Member) -> None:
         member.group = self
         self.members.append(member)
-        self.series += member.packing.shapes[0].series
-        self.cells += member.packing.costs[0]
 
     def send(self) -> None:
         first = self.members[0]
@@ -126,23 +123,27 @@ class RequestGroups:
             raise
 
     def _group_for(self, worker: WorkerConnection, packing: Packing, low: bool) -> RequestGroup:
-        is_one_slice = len(packing.shapes) == 1
+        if len(packing.shapes) > 1:
+            return self._new_group(worker, low)
+        series = packing.shapes[0].series
+        cells = packing.costs[0]
         group = self._open.get((packing.key, low))
         if (
-            group
-            and is_one_slice
-            and len(group.members) < self._most_requests
-            and group.series + packing.shapes[0].series <= self._most_series
-            and group.cells + packing.costs[0] <= self._most_cells
+            group is None
+            or len(group.members) == self._most_requests
+            or group.series + series > self._most_series
+            or group.cells + cells > self._most_cells
         ):
-            return group
+            group = self._open[packing.key, low] = self._new_group(worker, low)
+        group.series += series
+        group.cells += cells
+        return group
+
+    def _new_group(self, worker: WorkerConnection, low: bool) -> RequestGroup:
         if not self._unsent:
             self._loop.call_soon(self._send_all)
-        group = RequestGroup(worker, low=low)
-        self._unsent.append(group)
-        if is_one_slice:
-            self._open[packing.key, low] = group
-        return group
+        self._unsent.append(RequestGroup(worker, low=low))
+        return self._unsent[-1]
 
     def _send_all(self) -> None:
         groups = self._unsent

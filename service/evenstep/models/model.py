@@ -15,7 +15,6 @@ from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
-from evenstep.models.out_of_memory import is_out_of_memory
 
 
 class Call(msgspec.Struct, frozen=True, array_like=True):
@@ -71,10 +70,6 @@ class Model(ABC):
     @abstractmethod
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         """Launch the work on the device's current stream. `out` holds only the columns of the output schema."""
-
-    def is_out_of_memory(self, error: BaseException) -> bool:
-        """Whether this error from `run` means that an allocation failed, so that a smaller batch may succeed."""
-        return is_out_of_memory(error)
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         """Device memory that `run` needs beyond `grid` and `out`, for a batch of these SERIES records."""

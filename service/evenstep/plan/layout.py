@@ -48,10 +48,11 @@ class Layout:
 
     def columns(self, output: OutputBuffer) -> dict[str, Array]:
         """The reply's columns by name."""
-        return {
-            name: output.flags[row] if dtype is np.bool_ else output.numbers[row].astype(dtype, copy=False)
-            for name, (dtype, row) in self.outputs.items()
-        }
+        columns = {}
+        for name, (dtype, row) in self.outputs.items():
+            column = output.flags[row] if dtype is np.bool_ else output.numbers[row]
+            columns[name] = column.astype(dtype) if dtype is np.int64 else column
+        return columns
 
     def flagged_rows(self, output: OutputBuffer) -> Array:
         """Where the model has set any flag."""

@@ -41,7 +41,8 @@ def compute(
 def device_bytes(recipe: Recipe, shape: BatchShape) -> int:
     """An upper estimate of what `compute` holds at once, apart from the model's scratch memory."""
     widths = recipe.widths
-    temporaries = max(map(len, recipe.derived), default=0) + bool(recipe.features)
+    # A column's grid or a feature may need one temporary column, and an expression one for each term.
+    temporaries = max(map(len, recipe.derived), default=0) + 1
     bytes_per_cell = recipe.value_count + 8 * temporaries
     if not _returns_whole_grid(recipe, shape):
         bytes_per_cell += 8 * max(recipe.grid_column_count, widths.numbers) + widths.flags

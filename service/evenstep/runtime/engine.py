@@ -1,6 +1,7 @@
 """The devices, the pipelines that are loaded on them, and which device runs a batch."""
 
 import contextlib
+import gc
 import logging
 import math
 import re
@@ -66,6 +67,7 @@ class Engine:
     def remove(self, pipeline: Pipeline) -> None:
         """Free this version's models. Call it between batches; any that are still queued for it get 503."""
         del self._loaded[pipeline.name, pipeline.version]
+        gc.unfreeze()  # the worker freezes what it has loaded at start, and models hold reference cycles
 
     def devices_for(self, pipeline: Pipeline) -> tuple[str, ...]:
         """Where its batches may run. The GPU comes last."""
@@ -94,12 +96,6 @@ class Engine:
     def start(self, recipe: Recipe, slices: Sequence[BatchSlice], device: str) -> RunningBatch:
         runner = self.gpu if device == "cuda" and self.gpu else self.cpu
         return runner.start(recipe, self._model(recipe, device), slices)
-
-    def is_out_of_memory(self, error: BaseException, recipe: Recipe, device: str) -> bool:
-        """By the error's type or code, as the model's library defines them."""
-        loaded = self._loaded.get((recipe.pipeline, recipe.version))
-        model = loaded.models.get(device) if loaded else None
-        return isinstance(error, MemoryError) or (model is not None and model.is_out_of_memory(error))
 
     def _find(self, name: str, version: str) -> _LoadedPipeline:
         loaded = self._loaded.get((name, version))

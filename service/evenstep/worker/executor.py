@@ -15,6 +15,7 @@ from evenstep.batching.batcher import ScheduledBatch
 from evenstep.errors import EvenstepError, ModelError
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Done, Failed, Message
+from evenstep.models.out_of_memory import is_out_of_memory
 from evenstep.plan.recipe import Recipe
 from evenstep.runtime.batch_slice import BatchSlice
 from evenstep.runtime.engine import Engine
@@ -152,7 +153,7 @@ class Executor:
         if attempt in self._launched:
             self._launched.remove(attempt)
             self._record_running()
-        if self._engine.is_out_of_memory(error, attempt.recipe, attempt.device):
+        if is_out_of_memory(error):
             error.__traceback__ = None  # its frames hold the batch's memory
             if gpu:
                 gpu.memory.release_caches()

@@ -53,6 +53,7 @@ class LocalModules:
         """Surrounds every use of the modules' code."""
         token = _running.set(self)
         _aliases.enter()
+        sys.path.insert(0, str(self._folder))  # for a process that the model spawns
         try:
             if taken := {name for name in self._top_names if name in sys.modules} - sys.stdlib_module_names:
                 for name in list(sys.modules):
@@ -60,6 +61,8 @@ class LocalModules:
                         _aliases.add(name, self)
             yield
         finally:
+            with contextlib.suppress(ValueError):
+                sys.path.remove(str(self._folder))
             _aliases.leave()
             _running.reset(token)
 

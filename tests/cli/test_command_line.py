@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from evenstep.cli.main import main
+from tests.formats.test_xlsx import SHEET, workbook
 
 CSV = "id;Zeit;x\n$a_$;13.01.2025;1\n$a_$;14.01.2025;2\n$a_$;17.01.2025;5\nb;14.01.2025;7,5\n"
 
@@ -45,6 +46,7 @@ def test_the_output_format_follows_its_name(file, tmp_path):
     [
         ["--features", "calendar", "--fill", "none"],
         ["--pipeline", "outliers", "--tail", "2", "--time-format", "epoch_s"],
+        ["--schema", "input", "--missing-values", "-1,2"],
     ],
 )
 def test_a_service_gives_what_this_process_does(file, service, capfd, options):
@@ -54,6 +56,24 @@ def test_a_service_gives_what_this_process_does(file, service, capfd, options):
     remote = capfd.readouterr()
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(remote.out)), pd.read_csv(io.StringIO(local.out)), rtol=1e-9)
     assert remote.err.splitlines()[-4:] == local.err.splitlines()[-4:]
+
+
+@pytest.mark.parametrize("on_service", [False, True])
+def test_a_workbook_comes_back_under_its_own_names(tmp_path, service, capfd, on_service):
+    rows = [[*row, "Any, note" if row is SHEET[0] else "fine"] for row in SHEET[:3]]
+    (tmp_path / "in.xlsx").write_bytes(workbook(Old=SHEET, New=rows))
+    options = ["--sheet", "New", "--schema", "input", "--missing-values", "-9999,1200", "--columns", "kWh"]
+    assert main(["run", str(tmp_path / "in.xlsx"), *options, *(["--url", service.url] if on_service else [])]) == 0
+    out, err = capfd.readouterr()
+    assert out.splitlines() == ["Meter,Read at,kWh", "north,2026-02-03 00:00:00,1.234", "north,2026-02-03 00:15:00,"]
+    assert err.splitlines()[-1] == "left out:    'Any, note'"
+
+
+@pytest.mark.parametrize("on_service", [False, True])
+def test_no_series_give_the_header_alone(tmp_path, service, capfd, on_service):
+    (tmp_path / "in.json").write_text('{"status": "success", "data": {"resultType": "matrix", "result": []}}')
+    assert main(["run", str(tmp_path / "in.json"), *(["--url", service.url] if on_service else [])]) == 0
+    assert capfd.readouterr().out == "id,timestamp,value,value_imputed\n"
 
 
 def test_a_plot_shows_filled_cells_and_anomalies(file, tmp_path):
@@ -72,6 +92,9 @@ def test_a_plot_shows_filled_cells_and_anomalies(file, tmp_path):
         (["--pipeline", "nope"], "'nope'"),
         (["-o", "out.xlsx"], ".csv"),
         (["--device", "gpu"], "gpu"),
+        (["--model", "amazon/chronos-bolt-tiny"], "'forecast'"),
+        (["--pipeline", "forecast", "--model", ""], "Chronos"),
+        (["--pipeline", "forecast", "--model", "a/b", "--url", "http://localhost:1"], "--model"),
     ],
 )
 def test_an_error_is_one_line(file, capsys, arguments, mention):

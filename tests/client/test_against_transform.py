@@ -35,6 +35,12 @@ features = { twice = ["diff"] }
 [pipelines.lumped]
 id_column = ""
 
+[pipelines.joinable]
+schema = "input"
+id_column = "site,unit"
+time_column = "year,month,day"
+missing_values = [-1]
+
 [pipelines.window]
 step = "1h"
 model = { kind = "python", entry = "window_model:last", window = 30, inputs = ["value"], outputs = ["last"] }
@@ -219,9 +225,63 @@ def test_errors_have_the_same_class_message_code_and_location(agree, frame, pipe
     assert {name: found.get(name) for name in fields} == fields
 
 
-def test_an_empty_frame_has_the_same_outcome(agree):
-    result, notes = agree(interleaved()[:0])
-    assert notes[1]["code"] == "no_readings" if result is None else result.empty
+@pytest.mark.parametrize("schema", ["standard", "input"])
+@pytest.mark.parametrize(("pipeline", "options"), [("forecast", {}), ("lumped", {"value_columns": "value"})])
+def test_an_empty_frame_gives_the_same_columns(agree, schema, pipeline, options):
+    result, _ = agree(interleaved()[:0], pipeline, schema=schema, **options)
+    assert (len(result), result.columns[-1].startswith("value")) == (0, True)
+
+
+def month_ends(**columns):
+    days = pd.date_range("2024-01-31", periods=6, freq="ME")
+    return pd.DataFrame({"site": ["a/b"] * 6 + ["c"] * 6, "when": [*days, *days], "x": np.arange(12) - 1.0}).assign(
+        **columns
+    )
+
+
+def in_parts(frame):
+    days = frame.pop("when").dt
+    return frame.assign(unit=3, year=days.year, month=days.month, day=days.day)
+
+
+@pytest.mark.parametrize("schema", ["standard", "input"])
+@pytest.mark.parametrize(
+    ("frame", "pipeline", "options"),
+    [
+        (month_ends(), "forecast", {"horizon": 2}),
+        (month_ends(when=lambda f: f["when"].dt.tz_localize("Europe/Berlin")), "preprocess", {}),
+        (month_ends(when=lambda f: f["when"].dt.strftime("%FT00:00+05:30")), "preprocess", {}),
+        (pl.from_pandas(month_ends(site=lambda f: f["site"].astype("category"))), "preprocess", {"step": "1q"}),
+        (
+            month_ends(running=True, note="n", x=["ERR", "1,5", *range(10)]),
+            "preprocess",
+            {"missing_values": ["ERR", "1,5"]},
+        ),
+        (month_ends().pivot(index="site", columns="when", values="x"), "preprocess", {}),
+        (month_ends()[:6].set_index("when")["x"], "preprocess", {"missing_values": -1}),
+        (
+            interleaved(date=lambda f: f["timestamp"].dt.date, hour=lambda f: f.pop("timestamp").dt.hour + 1),
+            "preprocess",
+            {},
+        ),
+        (interleaved(ids=3), "lumped", {"value_columns": "value"}),
+    ],
+)
+def test_what_reading_finds_reaches_the_service(agree, frame, pipeline, options, schema):
+    result, notes = agree(frame, pipeline, schema=schema, **options)
+    assert result is not None, notes
+
+
+def test_a_pipeline_may_fix_the_schema_and_the_parts_of_the_time(agree, small, tmp_path, monkeypatch, capfd):
+    frame = in_parts(month_ends())
+    result, _ = agree(frame, "joinable")
+    assert result[["site", "unit", "year", "month", "day"]].equals(frame.drop(columns="x"))
+    assert result["x_imputed"].tolist() == [True] + [False] * 11
+
+    monkeypatch.setenv("EVENSTEP_API_KEY", KEY)
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    assert main(["run", str(tmp_path / "in.csv"), "--pipeline", "joinable", "--url", small.url]) == 0
+    assert capfd.readouterr().out.splitlines()[2] == "a/b,3,2024,2,29,0,false"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -42,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_flags(commands.add_parser("serve", help="start the service", epilog=epilog), Settings.model_fields)
 
     run = commands.add_parser("run", help="run a pipeline on a file")
-    run.add_argument("file", type=Path, help="CSV, JSON, NDJSON, Arrow or Parquet, perhaps with .gz or .zst")
+    run.add_argument("file", type=Path, help="CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .zst")
     run.add_argument("--pipeline", default="preprocess", metavar="NAME", help="(default: preprocess)")
     run.add_argument("--config", type=Path, metavar="TOML", help="file of pipelines")
     run.add_argument(
@@ -51,7 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--plot", type=Path, metavar="PNG", help="draw the first few series")
     run.add_argument("--url", help="use this service; EVENSTEP_API_KEY holds its key")
     run.add_argument("--device", default="cpu", help=_DEVICE_HELP)
-    run.add_argument("--charset", default="utf-8", help="of a CSV file (default: utf-8)")
+    run.add_argument("--charset", default="utf-8", help="of a CSV or JSON file (default: utf-8)")
+    run.add_argument("--model", metavar="NAME", help=Settings.model_fields["model"].description)
     _add_flags(run.add_argument_group("pipeline options"), Options.model_fields)
 
     check = commands.add_parser("check", help="validate a config and load its models")
@@ -105,8 +107,19 @@ def _bench(flags: dict[str, Any]) -> None:
 _COMMANDS = {"serve": _serve, "run": _run, "check": _check, "bench": _bench}
 
 
+def _with_values_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--missing-values -9999,ERR` for a flag."""
+    attached: list[str] = []
+    for argument in arguments:
+        if attached[-1:] == ["--missing-values"] and not re.match(r"--[a-z]|-[oh]$", argument):
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = vars(_parser().parse_args(arguments))
+    flags = vars(_parser().parse_args(_with_values_attached(sys.argv[1:] if arguments is None else arguments)))
     command = _COMMANDS[flags.pop("command")]
     try:
         command(flags)

@@ -29,6 +29,7 @@ class RunArguments:
     plot: Path | None
     url: str | None
     device: str
+    model: str | None
     charset: str
     options: dict[str, object]
 
@@ -36,11 +37,13 @@ class RunArguments:
 def run(arguments: RunArguments) -> None:
     output_format = file_format(arguments.output) if arguments.output else BodyFormat(Media.CSV)
     if output_format.media not in REPLY_MEDIA:
-        raise UnsupportedFormatError("results are written as CSV, JSON, Arrow or Parquet", option="output")
+        raise UnsupportedFormatError("results are written as .csv, .json, .arrow or .parquet", option="output")
     if arguments.plot and find_spec("matplotlib") is None:
         raise SetupError(install_hint("--plot", "plot"), option="plot")
     if arguments.url and arguments.config:
         raise SetupError("a service has its own config, so --url and --config cannot go together", option="config")
+    if arguments.url and arguments.model is not None:
+        raise SetupError("a service has its own model, so --url and --model cannot go together", option="model")
 
     with Progress() as progress, _open_source(arguments, progress) as source:
         result = source.result()
@@ -55,7 +58,7 @@ def run(arguments: RunArguments) -> None:
 
             progress.stage("drawing")
             draw(arguments.plot, source.readings(), grid, result)
-    print(summarise(grid, result), file=sys.stderr)
+    print(summarise(grid, result, source.ignored()), file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -67,7 +70,7 @@ def _open_source(arguments: RunArguments, progress: Progress) -> Iterator[Source
         with Client(arguments.url) as client:
             yield RemoteSource(*request, client=client)
     else:
-        yield LocalSource(*request, config=arguments.config, device=arguments.device)
+        yield LocalSource(*request, config=arguments.config, device=arguments.device, model=arguments.model)
 
 
 @contextlib.contextmanager

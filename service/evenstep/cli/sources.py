@@ -1,11 +1,15 @@
 """Where `evenstep run` gets its results: this process, or a service."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import httpx
 import numpy as np
 import orjson
+import pyarrow as pa
 
 from evenstep.cli.progress import Progress
 from evenstep.client.clients import Client
@@ -15,13 +19,15 @@ from evenstep.core.limits import NO_LIMITS
 from evenstep.core.options import MODEL_OPTIONS, Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result, Table
+from evenstep.errors import SetupError
 from evenstep.formats.json_reply import errors_from_json
 from evenstep.formats.media import BodyFormat, Media, decode
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
 _SELECTION_OPTIONS = {"columns", "tail", "since", "only"}
-_POST_GRID_OPTIONS = _SELECTION_OPTIONS | MODEL_OPTIONS | {"features", "time_format"}
+_POST_GRID_OPTIONS = _SELECTION_OPTIONS | MODEL_OPTIONS | {"features", "time_format", "schema"}
+_DTYPES = {pa.bool_(): np.bool_, pa.int64(): np.int64, pa.float64(): np.float64}
 
 
 class Source(ABC):
@@ -55,6 +61,10 @@ class Source(ABC):
         return {name: value for name, value in self._requested.items() if name not in _POST_GRID_OPTIONS}
 
     @abstractmethod
+    def ignored(self) -> tuple[str, ...]:
+        """The columns that were left out. Call it after `result`."""
+
+    @abstractmethod
     def result(self) -> Result: ...
 
     @abstractmethod
@@ -65,13 +75,17 @@ class Source(ABC):
 class LocalSource(Source):
     """A source that computes in this process."""
 
-    def __init__(self, *request: Any, config: Path | None, device: str) -> None:
+    def __init__(self, *request: Any, config: Path | None, device: str, model: str | None) -> None:
         from evenstep.local.engine import local_engine  # imports Numba, which --url does not need
+        from evenstep.local.transform import forecast_model
 
         super().__init__(*request)
-        self._local = local_engine(config, device)
+        self._local = local_engine(config, device, None if model is None else forecast_model(model, self._pipeline))
         self._query = make_query(self._local.config.pipeline(self._pipeline), self._requested)
         self.options = self._query.options
+
+    def ignored(self) -> tuple[str, ...]:
+        return self.readings().ignored
 
     def result(self) -> Result:
         return self._run(self._query)
@@ -96,12 +110,22 @@ class RemoteSource(Source):
         query = make_query(catalog.config.pipeline(self._pipeline), self._requested)
         self._fixed = query.pipeline.options
         self.options = query.options
+        self._ignored: tuple[str, ...] = ()
         catalog.limits.check_size(len(self._body))
 
+    def ignored(self) -> tuple[str, ...]:
+        return self._ignored
+
     def result(self) -> Result:
-        # Times come back as text, which loses nothing, and are written here in the requested format.
-        options = {name: value for name, value in self._requested.items() if name != "time_format"}
-        return self._run(self._pipeline, options)
+        # The reply is asked for in one plain form, and written here in the requested one.
+        options = {name: value for name, value in self._requested.items() if name not in ("time_format", "schema")}
+        time_format = str(self._fixed.get("time_format", "iso"))
+        if self._fixed.get("schema") == "input" and time_format == "iso":
+            if "time_format" in self._fixed:
+                raise SetupError("--url cannot run a pipeline that sets both schema=input and time_format=iso")
+            options["time_format"] = time_format = "epoch_ms"
+        result = self._run(self._pipeline, options, time_format)
+        return replace(result, source=self.readings().source) if self.options.schema == "input" else result
 
     def grid(self) -> Result:
         # A query string cannot hold a table by column. Neither agg nor fill changes which cells are empty.
@@ -112,14 +136,24 @@ class RemoteSource(Source):
         }
         return self._run("preprocess", fixed | self._grid_options())
 
-    def _run(self, pipeline: str, options: dict[str, Any]) -> Result:
+    def _run(self, pipeline: str, options: dict[str, Any], time_format: str = "iso") -> Result:
         self._progress.stage("waiting for the service")
+        reply = self._post(pipeline, options, Media.JSON)
+        self._ignored = tuple(unquote(name) for name in reply.headers.get("x-ignored-columns", "").split(",") if name)
+        document = orjson.loads(reply.content)
+        result = _result_of(document, time_format)
+        if not document["series"]:  # JSON then names no columns, but Arrow does
+            schema = pa.ipc.open_stream(self._post(pipeline, options, Media.ARROW).content).schema
+            source = self.readings().source if pipeline == self._pipeline and self._fixed.get("schema") else None
+            fields = list(schema)[len(source.ids) + len(source.times) if source else 2 :]
+            result = Result({field.name: _DTYPES[field.type] for field in fields}, 0, [], result.errors)
+        return result
+
+    def _post(self, pipeline: str, options: dict[str, Any], accept: Media) -> httpx.Response:
         media, charset, codec = self._body_format
         headers = {"Content-Type": f"{media}; charset={charset}", "Content-Encoding": codec or "identity"}
-        request = Request.for_pipeline(pipeline, options, self._body, headers, Media.JSON)
-        reply = orjson.loads(self._client.execute(self._client.remote.fetch(request)))
-        time_format = str(self._fixed.get("time_format", "iso") if pipeline == self._pipeline else "iso")
-        return _result_of(reply, time_format)
+        request = Request.for_pipeline(pipeline, options, self._body, headers, accept)
+        return self._client.execute(self._client.remote.send(request))
 
 
 def _result_of(reply: dict[str, Any], time_format: str) -> Result:
@@ -133,7 +167,7 @@ def _result_of(reply: dict[str, Any], time_format: str) -> Result:
     names = series[0]["columns"] if series else ()
     columns = {name: _column([value for each in series for value in each["columns"][name]]) for name in names}
     offsets = offsets_of([len(each["timestamps"]) for each in series])
-    table = Table([each["id"] for each in series], [each["step"] for each in series], offsets, ns, columns)
+    table = Table([str(each["id"]) for each in series], [each["step"] for each in series], offsets, ns, columns)
     errors = errors_from_json(reply["errors"]) if "errors" in reply else None
     return Result({name: column.dtype.type for name, column in columns.items()}, len(ns), [lambda: table], errors)
 

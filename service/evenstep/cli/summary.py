@@ -8,12 +8,12 @@ import numpy as np
 from evenstep.core.arrays import Ints, Mask
 from evenstep.core.instants import rfc3339
 from evenstep.core.table import Result
-from evenstep.errors import quote
+from evenstep.errors import listed, quote
 
 _MAX_LISTED = 3
 
 
-def summarise(grid: Result, result: Result) -> str:
+def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = ()) -> str:
     imputed_columns = [name for name, dtype in grid.dtypes.items() if dtype is np.bool_ and name.endswith("_imputed")]
     steps: Counter[str] = Counter()
     cells = imputed = longest = 0
@@ -45,6 +45,8 @@ def summarise(grid: Result, result: Result) -> str:
     if flags := [name for name, dtype in result.dtypes.items() if dtype is np.bool_ and name.endswith("_anomaly")]:
         tables = (piece() for piece in result.pieces)
         lines["anomalies"] = f"{sum(int(table.columns[flag].sum()) for table in tables for flag in flags):,}"
+    if ignored:
+        lines["left out"] = listed(ignored)
     if result.errors:
         causes = [str(error) for error in islice(result.errors.values(), _MAX_LISTED)]
         lines["skipped"] = "\n  ".join([f"{len(result.errors):,} series", *causes])

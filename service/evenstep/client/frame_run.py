@@ -13,7 +13,7 @@ import orjson
 import pyarrow as pa
 
 from evenstep.client.remote import Operation, Remote, Request
-from evenstep.client.upload import ROLE_OPTIONS, Upload
+from evenstep.client.upload import READ_OPTIONS, Upload
 from evenstep.core.arrays import Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
@@ -21,9 +21,8 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
 from evenstep.formats.dataframes import Frame, frame_columns, frame_like
 from evenstep.formats.json_reply import errors_from_json, errors_json
-from evenstep.formats.long_table import read_table
+from evenstep.formats.long_table import read_with_roles
 from evenstep.formats.media import Media
-from evenstep.formats.roles import find_roles
 from evenstep.plan.config import Pipeline
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
@@ -40,18 +39,20 @@ def run_frame(
     catalog = yield from remote.catalog()
     requested = {name: value for name, value in options.items() if value is not None}
     query = make_query(catalog.config.pipeline(pipeline), requested)
-    columns = frame_columns(frame)
     faults = Faults(query.options.on_error == "skip")
-    readings, cells = _plan_grids(read_table(columns, query.options, faults), query, faults)
-    upload = Upload(find_roles(columns, query.options, from_text=False), query.pipeline.options)
+    readings, roles = read_with_roles(frame_columns(frame), query.options, faults)
+    readings, cells = _plan_grids(readings, query, faults)
+    upload = Upload(roles, readings.columns, query.pipeline.options)
 
     sender = _Sender(remote, catalog.limits, pipeline, _options_to_send(query, requested, upload), upload)
     tables = yield from sender.send_all(readings, cells, faults)
     if not tables:
         tables.append((yield from sender.empty_result(readings)))
     table = pa.concat_tables(tables)
+    if readings.source:
+        table = upload.with_input_columns(table, readings.source)
     metadata = {"errors": errors_json(faults.errors)} if faults.skip else None
-    return frame_like(frame, table.replace_schema_metadata(metadata)), faults.errors
+    return frame_like(frame, table.replace_schema_metadata(metadata), readings.source), faults.errors
 
 
 def _plan_grids(readings: Readings, query: Query, faults: Faults) -> tuple[Readings, Ints]:
@@ -66,7 +67,7 @@ def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload)
     options = {
         name: requested[name] if name in ("step", "features") else getattr(query.options, name) for name in requested
     }
-    options = {name: value for name, value in options.items() if name not in ROLE_OPTIONS} | upload.options
+    options = {name: value for name, value in options.items() if name not in READ_OPTIONS} | upload.options
     options = {name: value for name, value in options.items() if name not in query.pipeline.options}
     for name, value in options.items():
         if isinstance(value, Mapping):
@@ -137,7 +138,7 @@ class _Sender:
         )
 
     def empty_result(self, readings: Readings) -> Operation[pa.Table]:
-        """Send a placeholder series to learn the result's columns, for when every series was skipped."""
+        """Send a placeholder series to learn the result's columns, for when there is no other to send."""
         values = [np.zeros(1) for _ in readings.columns]
         times = np.zeros(1, np.int64)
         placeholder = Readings([self._upload.placeholder_id], readings.columns, offsets_of([1]), times, values)

@@ -71,7 +71,11 @@ class Remote:
         return self._catalog
 
     def fetch(self, request: Request) -> Operation[bytes]:
-        """Return the response's body. No request changes the service's state, so any may be retried."""
+        """Return the response's body."""
+        return (yield from self.send(request)).content
+
+    def send(self, request: Request) -> Operation[httpx.Response]:
+        """Return the response. No request changes the service's state, so any may be retried."""
         outcome: Outcome = yield request
         for attempt in range(self._retries):
             if (seconds := self._retry_delay_s(outcome, attempt)) is None:
@@ -84,7 +88,7 @@ class Remote:
         if outcome.status_code != HTTPStatus.OK or outcome.headers.get("content-type") != request.headers["Accept"]:
             raise self._error_of(outcome)
         self._has_answered = True
-        return outcome.content
+        return outcome
 
     def _retry_delay_s(self, outcome: Outcome, attempt: int) -> float | None:
         """Seconds to wait before a retry, or None if a retry would not help."""

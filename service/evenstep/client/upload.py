@@ -10,10 +10,14 @@ import pyarrow.compute as pc
 from evenstep.core.arrays import Ints
 from evenstep.core.names import fold
 from evenstep.core.readings import Readings
-from evenstep.formats.arrow_reply import TIMESTAMP
+from evenstep.core.source import Source
+from evenstep.formats.columns import distinct, to_numpy
+from evenstep.formats.input_reply import InputColumns, check_names
 from evenstep.formats.roles import Roles
+from evenstep.formats.rows import DEFAULT_ID
 
-ROLE_OPTIONS = ("id_column", "time_column", "value_columns")
+READ_OPTIONS = ("id_column", "time_column", "value_columns", "missing_values", "decimal", "sheet")
+"""Options that have had their whole effect once a frame is read."""
 
 
 class Body(NamedTuple):
@@ -27,14 +31,15 @@ class Body(NamedTuple):
 class Upload:
     """An encoder of readings as request bodies.
 
-    Ids and times take one column each. If the pipeline fixes `id_column` or `time_column`, they take those columns.
+    Ids and times take one column each. If the pipeline fixes `id_column` or `time_column`, they take those columns:
+    the first time column then holds whole times, and the others nothing.
     """
 
-    def __init__(self, roles: Roles, fixed: Collection[str]) -> None:
-        taken = {fold(name) for name in (*roles.ids, *roles.time, *roles.values)}
+    def __init__(self, roles: Roles, values: tuple[str, ...], fixed: Collection[str]) -> None:
+        taken = {fold(name) for name in (*roles.ids, *roles.time, *values)}
         self._ids = roles.ids if "id_column" in fixed else (_unused_name("id", taken),)
         self._time = roles.time if "time_column" in fixed else (_unused_name("timestamp", taken),)
-        self._names = [*self._ids, *self._time, *roles.values]
+        self._names = [*self._ids, *self._time, *values]
         self.options = {"id_column": self._ids, "time_column": self._time}
         self.placeholder_id = "/" * len(self._ids)
 
@@ -48,8 +53,8 @@ class Upload:
         series = pa.array(np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets)))
         id_parts = [name.split("/", len(self._ids) - 1) for name in readings.ids[part]]
         ids = [pa.DictionaryArray.from_arrays(series, [each[i] for each in id_parts]) for i in range(len(self._ids))]
-        times = pa.array(readings.times[rows], TIMESTAMP)
-        time_columns = [times] if len(self._time) == 1 else [pc.strftime(times, "%F"), pc.strftime(times, "%H:%M:%SZ")]
+        times = pa.array(readings.times[rows], pa.timestamp("ns", readings.zone or "UTC"))
+        time_columns = [times, *(pa.nulls(len(times)) for _ in self._time[1:])]
         table = pa.table([*ids, *time_columns, *(column[rows] for column in readings.values)], self._names)
 
         sink = pa.BufferOutputStream()
@@ -57,6 +62,21 @@ class Upload:
             writer.write_table(table)
         content = sink.getvalue().to_pybytes()
         return Body(content, max(len(content), 8 * table.num_rows * table.num_columns))
+
+    def with_input_columns(self, reply: pa.Table, source: Source) -> pa.Table:
+        """For `schema=input`. The reply has the uploaded id and time columns; give it the frame's."""
+        keys = len(self._ids) + 1
+        check_names(source, reply.column_names[keys:])
+        names = [DEFAULT_ID]
+        rows = np.zeros(len(reply), np.int64)
+        if self._ids:
+            parts = [column.cast(pa.string()) for column in reply.columns[: keys - 1]]
+            values, rows = distinct(pc.binary_join_element_wise(*parts, "/"))
+            names = values.to_pylist()
+        times = to_numpy(reply.column(keys - 1).cast(pa.int64()))
+        like_input = InputColumns(source, [times])
+        columns = [*like_input.ids(names if len(reply) else [], rows), *like_input.times(times), *reply.columns[keys:]]
+        return pa.table(columns, schema=pa.schema([*like_input.fields, *list(reply.schema)[keys:]]))
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

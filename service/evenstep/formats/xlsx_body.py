@@ -97,19 +97,25 @@ def _as_csv(rows: list[_Row], options: Options, limits: Limits) -> bytes:
     # Cells may all point at one long shared string.
     limits.check_size(sum(len(value) for row in rows for value in row.values() if isinstance(value, str)), _DECODED)
     # Times are floats, which drift by a few milliseconds when a step is added down a column.
-    times = [value for row in rows for value in row.values() if isinstance(value, datetime)]
+    times = (value for row in rows for value in row.values() if isinstance(value, datetime))
     rounds = all(value.microsecond < 5000 or value.microsecond >= 995_000 for value in times)
+    with_clocks = {
+        column
+        for row in rows
+        for column, value in row.items()
+        if isinstance(value, datetime) and value.time() != time()
+    }
 
     out = io.StringIO()
     writer = csv.writer(out, delimiter="\t")
     for row in rows:
-        writer.writerow(_spell(row.get(column), rounds, options.decimal) for column in columns)
+        writer.writerow(_spell(row.get(column), rounds, column in with_clocks, options.decimal) for column in columns)
     text = out.getvalue().encode(errors="replace")
     limits.check_size(len(text), _DECODED)
     return text
 
 
-def _spell(value: Any, rounds: bool, decimal: str | None) -> str:
+def _spell(value: Any, rounds: bool, has_clock: bool, decimal: str | None) -> str:
     if isinstance(value, float):
         digits, mark, exponent = repr(value).removesuffix(".0").partition("e")
         # With a fourth decimal, 1.234 cannot be taken for a thousand and more.
@@ -120,7 +126,7 @@ def _spell(value: Any, rounds: bool, decimal: str | None) -> str:
             return "24:00:00"
         if rounds and value.year < datetime.max.year:
             value = (value + _DRIFT).replace(microsecond=0)
-        return str(value.date().isoformat() if value.time() == time() else value.isoformat(" "))
+        return str(value.isoformat(" ") if has_clock else value.date().isoformat())
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

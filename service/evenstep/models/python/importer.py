@@ -59,6 +59,8 @@ class LocalModules:
                 for name in list(sys.modules):
                     if name.partition(".")[0] in taken:
                         _aliases.add(name, self)
+            for name in list(self._modules):  # a thread that the model starts cannot add them on demand
+                _aliases.add(name, self)
             yield
         finally:
             with contextlib.suppress(ValueError):

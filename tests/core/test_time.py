@@ -68,7 +68,7 @@ def test_each_series_finds_its_own_step():
 @given(st.lists(st.lists(st.integers(0, 40), max_size=40), max_size=8))
 def test_median_gaps_of_ragged_series(times):
     offsets = np.cumsum([0, *map(len, times)])
-    medians, regular = median_gaps(2 * np.array([t for each in times for t in sorted(each)], np.int64), offsets)
+    medians, regular, *_ = median_gaps(2 * np.array([t for each in times for t in sorted(each)], np.int64), offsets)
     gaps = [np.diff(2 * np.unique(each)) for each in times]
     assert medians.tolist() == [np.median(each) if len(each) else 0 for each in gaps]
     assert regular.tolist() == [not len(each) or not (each % np.median(each)).any() for each in gaps]

@@ -11,6 +11,7 @@ import httpx
 import pyarrow as pa
 import pytest
 
+from evenstep.core.batch import SERIES
 from evenstep.errors import Code
 from evenstep.formats.media import Media
 from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
@@ -209,7 +210,7 @@ def test_a_batch_crosses_the_bus_once_each_way():
         )
         metrics = service.metrics()
         assert metrics("transfers_total", direction="h2d") == metrics("transfers_total", direction="d2h") == 3
-        assert metrics("transfer_bytes_total", direction="h2d") == 16 * len(table) + 120 * 2500
+        assert metrics("transfer_bytes_total", direction="h2d") == 16 * len(table) + SERIES.itemsize * 2500
         assert metrics("transfer_bytes_total", direction="d2h") == (3 * 8 + 2) * 2500 * 400 + 8 * 2500
         assert (
             0

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -31,9 +32,10 @@ SPELLINGS = {
     "epoch fractions": lambda time: time.timestamp() + 0.5,
 }
 OPTIONS = {
-    "step": ["auto", "1min", "7min", "1500ms", "5s", "1h", "1d", "1w", "1mo"],
-    "snap": ["nearest"],
-    "tz": ["Europe/Berlin"],
+    "step": ["auto", "1min", "7min", "1500ms", "5s", "1h", "6h", "1d", "1w", "1mo", "B"],
+    "snap": ["nearest", "floor", "end"],
+    "tz": ["Europe/Berlin", "Asia/Kolkata", "Australia/Lord_Howe"],
+    "origin": ["epoch", "2024-04-06 06:10"],
     "start": ["2025-01-06T09:00:30Z"],
     "end": ["2025-01-06T12:00:30Z"],
     "agg": ["count"],
@@ -119,13 +121,48 @@ def test_any_request_that_it_takes_gets_the_same_readings_batch_and_reply():
     assert last_steps["decoded"] >= 50
 
 
-@pytest.mark.parametrize("options", [{}, {"step": "1min", "features": "zscore"}, {"step": "1d", "tail": 1}])
+@settings(max_examples=400)
+@given(
+    st.sampled_from([60, 3600, 6 * 3600, 23 * 3600, 86400, 7 * 86400, 14 * 86400]),
+    st.sampled_from([(0, 0), (-0.04, 0.04), (-0.04, -0.01), (0, 0.04), (-0.06, 0.06), (0, 0.5)]),
+    st.sampled_from(["UTC", *OPTIONS["tz"]]),
+    st.sampled_from([{}, {}, {"snap": "end"}, {"snap": "nearest"}, {"origin": "epoch"}, {"origin": "2025-01-01"}]),
+    st.sampled_from(["preprocess", "forecast"]),
+    st.integers(0, 2**31),
+)
+def test_it_finds_the_same_weekday_and_jitter_near_clock_changes(cadence, jitter, zone, options, pipeline, seed):
+    random = np.random.default_rng(seed)
+    start = datetime(2025, 3, 20, tzinfo=ZoneInfo(zone)) + timedelta(days=int(random.integers(0, 20)))
+    seconds = int(start.timestamp()) + (cadence * (np.arange(20) + random.uniform(*jitter, 20))).astype(int)
+    body = json.dumps(series([1.5] * 20, seconds.tolist())).encode()
+    assert compare(body, {"tz": zone, **options}, pipeline)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"step": "1min", "features": "zscore"}, {"step": "1d", "tail": 1}, {"snap": "end"}, {"origin": "epoch"}],
+)
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_it_takes_ordinary_requests(spelling, options):
     times = [
         SPELLINGS[spelling](datetime(2025, 12, 31, 23, 58, tzinfo=UTC) + timedelta(minutes=m)) for m in (0, 1, 2, 4)
     ]
     assert compare(json.dumps(series([1, None, 2.5, 4], times)).encode(), options, "outliers") == "encoded"
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [
+        ({}, [1, 59, 121, 180]),
+        ({}, [86400 * day for day in (2, 9, 16, 23)]),
+        ({"tz": "Europe/Berlin"}, [3600 * hour for hour in (0, 1, 2, 4000)]),
+        ({"tz": "Europe/Berlin", "step": "1d"}, [0, 86400]),
+        ({"tz": "Asia/Kolkata", "step": "15min"}, [0, 900]),
+    ],
+)
+def test_it_takes_jitter_weekdays_and_zones(options, seconds):
+    body = series([1] * len(seconds), [START_S + second for second in seconds])
+    assert compare(json.dumps(body).encode(), options) == "encoded"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from evenstep import transform
+from evenstep.core.batch import SERIES
 from evenstep.core.options import parse_options
 from evenstep.formats.cudf_tables import plain_roles
 from evenstep.formats.media import Media
@@ -106,7 +107,7 @@ def test_readings_do_not_return_to_the_host_and_their_memory_is_counted(services
         way: after("transfer_bytes_total", direction=way) - before("transfer_bytes_total", direction=way)
         for way in ("h2d", "d2h")
     }
-    assert (moved["h2d"], moved["d2h"] < 100 * 3000) == (len(body) + 120 * 3000, True)
+    assert (moved["h2d"], moved["d2h"] < 100 * 3000) == (len(body) + SERIES.itemsize * 3000, True)
     assert after("gpu_memory_high_water_bytes") > table.nbytes + 16 * len(table)
 
 

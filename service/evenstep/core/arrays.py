@@ -30,3 +30,13 @@ def progressions(starts: Ints, strides: Ints, counts: Ints) -> Ints:
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
     return progressions(starts, np.ones_like(starts), counts)
+
+
+def groups(*keys: Array) -> list[Ints]:
+    """The indexes of the items that agree in every key, a group at a time and each in order."""
+    table = np.array(keys, np.int64)
+    if not np.count_nonzero(table != table[:, :1]):
+        return [np.arange(table.shape[1])] if table.size else []
+    order = np.lexsort(table)
+    table = table[:, order]
+    return np.split(order, np.flatnonzero((table[:, 1:] != table[:, :-1]).any(axis=0)) + 1)

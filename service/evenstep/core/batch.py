@@ -19,7 +19,7 @@ TILE: Final = 256
 _COUNTS = ("readings", "cells", "tiles", "edges", "rows")
 _STARTS = ("reading_at", "cell_at", "tile_at", "edge_at", "row_at")
 SERIES: Final = np.dtype(
-    [(name, np.int64) for name in (*_COUNTS, *_STARTS, "first_edge", "step", "max_gap", "season")]
+    [(name, np.int64) for name in (*_COUNTS, *_STARTS, "first_edge", "step", "max_gap", "season", "start", "end")]
     + [("threshold", np.float64)],
     align=True,
 )
@@ -27,7 +27,12 @@ SERIES: Final = np.dtype(
 
 Cell `c` takes the readings from `first_edge + c * step`; with a step of 0 its edges are listed instead.
 `rows` is how many of the series' last rows are returned. Every series has at least one tile.
+`start` and `end` are the request's, as edges, or NO_BOUND.
+
+The rest of a series' `edges` are its season's shifts: the N cells at which a clock change or a holiday makes the season
+jump, and then for each, how many cells the season is ahead from there on.
 """
+NO_BOUND: Final = -(2**63) + 1
 _SERIES_WORDS = SERIES.itemsize // 8
 _STARTS_AT = slice(len(_COUNTS), len(_COUNTS) + len(_STARTS))
 

@@ -1,5 +1,6 @@
-"""`step=auto`: each series' own step, from the median gap between its distinct times."""
+"""How often each series reports, measured with NumPy or CuPy alike, and the step that this suggests."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from types import ModuleType
 
@@ -7,7 +8,10 @@ import numpy as np
 
 from evenstep.core.arrays import Array, Ints, Mask
 from evenstep.core.instants import DAY, HOUR, LONGEST_STEP_YEARS, MILLISECOND, MINUTE, SECOND, WEEK
-from evenstep.core.steps import DAYS, FIXED, MONTHS, WEEKS, Step
+from evenstep.core.steps import DAYS, FIXED, WEEKS, Step
+
+SHORTEST_MONTH = 28 * DAY - DAY // 2
+"""A median gap of this or more may be a number of months."""
 
 _ROUND_STEPS = np.array(
     [size * MILLISECOND for size in (1, 2, 5, 10, 20, 50, 100, 200, 500)]
@@ -15,69 +19,133 @@ _ROUND_STEPS = np.array(
     + [size * HOUR for size in (1, 2, 3, 4, 6, 12)]
     + [DAY, WEEK]
 )
-_ROUND_STEP_BOUNDS = np.sqrt(_ROUND_STEPS[:-1].astype(float) * _ROUND_STEPS[1:])
-_MONTHS_BY_GAP_DAYS = np.zeros(368, np.int64)
-_MONTHS_BY_GAP_DAYS[28:32] = 1
-_MONTHS_BY_GAP_DAYS[89:93] = 3
-_MONTHS_BY_GAP_DAYS[365:367] = 12
+_ROUND_STEP_BOUNDS = np.sqrt(_ROUND_STEPS[:-1].astype(float) * _ROUND_STEPS[1:]).astype(np.int64)
 _LONGEST_GAP = 2**61
 
 
-def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> tuple[Array, Array]:
-    """Each series' median gap (0 if it has none), and whether all its gaps are multiples of that."""
-    counts = offsets[1:] - offsets[:-1]
-    medians = xp.zeros(len(counts), np.int64)
-    regular = xp.ones(len(counts), bool)
-    # Series of like length become the rows of one matrix, so that one call sorts them all.
-    size_classes = np.frexp(counts)[1]
-    for size_class in set(size_classes[counts > 1].tolist()):
-        members = np.flatnonzero(size_classes == size_class)
-        first, last = xp.asarray(offsets[members]), xp.asarray(offsets[members + 1] - 1)
-        rows = times[xp.minimum(first[:, None] + xp.arange(counts[members].max()), last[:, None])]
-        gaps = rows[:, 1:] - rows[:, :-1]
-        gaps = xp.minimum(gaps.view(np.uint64), np.uint64(_LONGEST_GAP)).view(np.int64)  # centuries wrap around
+def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> Array:
+    """[4, series]: the median gap between distinct times, or 0; whether it divides every gap; and the two of `drift`.
+
+    The drift is from the step that `lengths_for` gives.
+    """
+    if xp is np and len(offsets) == 2 and (single := single_series_gap(times)):
+        median, regular = single
+        early, late = (0, 0) if regular else single_series_drift(times, single_series_step(median, regular).length)
+        return np.array([[median], [regular], [early], [late]], np.int64)
+
+    found = xp.zeros((4, len(offsets) - 1), np.int64)
+    found[1] = 1
+    for members, rows in series_rows(times, offsets, np.flatnonzero(offsets[1:] - offsets[:-1] > 1), xp):
+        gaps = (rows[:, 1:] - rows[:, :-1]).view(np.uint64)  # unsigned, as centuries wrap around
         gaps.sort(axis=1)
-
         width = gaps.shape[1]
-        row = xp.arange(len(members))
         zeros = xp.minimum((gaps == 0).sum(axis=1), width - 1)  # repeats and padding
-        median = (gaps[row, (zeros + width - 1) // 2] + gaps[row, (zeros + width) // 2]) // 2
-        medians[xp.asarray(members)] = median
-        regular[xp.asarray(members)] = ~(gaps % xp.maximum(median, 1)[:, None]).any(axis=1)
-    return medians, regular
+        places = xp.stack([zeros, (zeros + width - 1) // 2, (zeros + width) // 2])
+        shortest, low, high = xp.minimum(gaps[xp.arange(len(members)), places], np.uint64(_LONGEST_GAP))
+        median = (low + high) // np.uint64(2)
+
+        regular = shortest == median
+        has_long_gaps = xp.flatnonzero(regular & (gaps[:, -1] != median))
+        if len(has_long_gaps):
+            regular[has_long_gaps] = ~(gaps[has_long_gaps, width // 2 :] % median[has_long_gaps][:, None]).any(axis=1)
+        del gaps
+        indexes = xp.asarray(members)
+        found[0, indexes] = median.view(np.int64)
+        found[1, indexes] = regular.astype(np.int64)
+
+        irregular = xp.flatnonzero(~regular)
+        if len(irregular):
+            lengths = _round_lengths(median.view(np.int64)[irregular], xp)
+            early, late = drift(rows if len(irregular) == len(rows) else rows[irregular], lengths)
+            found[2, indexes[irregular]] = early
+            found[3, indexes[irregular]] = late
+    return found
 
 
-def single_series_step(times: Ints) -> Step | None:
-    """What `median_gaps` and `steps_for` give one series, in a fifth of the time. None if it spans centuries."""
-    if times.item(-1) - times.item(0) > _LONGEST_GAP:
+def series_rows(times: Array, offsets: Ints, chosen: Ints, xp: ModuleType = np) -> Iterator[tuple[Ints, Array]]:
+    """The chosen series in groups of like length, each group's times as the read-only rows of one matrix.
+
+    A row is padded with its last time.
+    """
+    starts = offsets[chosen]
+    counts = offsets[chosen + 1] - starts
+    size_classes = np.frexp(counts)[1]
+    for size_class in set(size_classes.tolist()):
+        group = size_classes == size_class
+        members = chosen[group]
+        width = int(counts[group].max())
+        start, stop = offsets.item(members[0]), offsets.item(members[-1] + 1)
+        if stop - start == counts[group].sum() == width * len(members):
+            yield members, times[start:stop].reshape(-1, width)
+        else:
+            indexes = xp.asarray(starts[group])[:, None] + xp.arange(width)
+            xp.minimum(indexes, xp.asarray(offsets[members + 1] - 1)[:, None], out=indexes)
+            yield members, times.take(indexes)
+
+
+def drift(rows: Array, lengths: Array) -> tuple[Array, Array]:
+    """How far each row's earliest and latest time lies from a whole number of `lengths` after its first."""
+    halves = lengths // 2
+    divisors = lengths.view(np.uint64)[:, None]
+    elapsed = (rows - (rows[:, 0] - halves)[:, None]).view(np.uint64)  # unsigned, as centuries wrap around
+    # NumPy divides by a constant several times as fast as it takes a remainder.
+    whole = elapsed // divisors
+    whole *= divisors
+    elapsed -= whole
+    remainders = elapsed.view(np.int64)
+    return remainders.min(axis=1) - halves, remainders.max(axis=1) - halves
+
+
+def lengths_for(medians: Ints, regular: Mask) -> Ints:
+    """Each series' step in nanoseconds, unless it turns out to be in months."""
+    lengths = np.where(regular & (medians <= LONGEST_STEP_YEARS * 365 * DAY), medians, _round_lengths(medians))
+    lengths[medians == 0] = SECOND
+    return lengths
+
+
+def steps_of(lengths: Ints) -> tuple[Ints, Ints]:
+    """The unit and size of the `Step` of each length."""
+    units = np.full_like(lengths, FIXED)
+    sizes = lengths.copy()
+    if lengths.max(initial=0) >= DAY:
+        for unit, unit_length in ((DAYS, DAY), (WEEKS, WEEK)):
+            whole = lengths % unit_length == 0
+            units[whole] = unit
+            sizes[whole] = lengths[whole] // unit_length
+    return units, sizes
+
+
+def _round_lengths(medians: Array, xp: ModuleType = np) -> Array:
+    return xp.asarray(_ROUND_STEPS)[xp.searchsorted(xp.asarray(_ROUND_STEP_BOUNDS), medians)]
+
+
+# The same for one series, in Python's integers, which takes a fifth of the time.
+
+
+def single_series_gap(times: Ints) -> tuple[int, bool] | None:
+    """The median gap, and whether it divides every gap. None if the series is empty or its gaps may overflow."""
+    if not len(times) or times.item(-1) - times.item(0) > _LONGEST_GAP:
         return None
     gaps = times[1:] - times[:-1]
     gaps.sort()
-    gaps = gaps[gaps.searchsorted(1) :]
+    if len(gaps) and gaps.item(0) == 0:
+        gaps = gaps[gaps.searchsorted(1) :]
     if len(gaps) == 0:
-        return _step_for(0, True)
+        return 0, True
     median = (gaps.item((len(gaps) - 1) // 2) + gaps.item(len(gaps) // 2)) // 2
-    return _step_for(median, gaps.item(0) == median and not np.count_nonzero(gaps % median))
+    if gaps.item(0) != median:
+        return median, False
+    return median, gaps.item(-1) == median or not np.count_nonzero(gaps[len(gaps) // 2 :] % median)
 
 
 @lru_cache(maxsize=1024)
-def _step_for(median: int, regular: bool) -> Step:
-    units, sizes = steps_for(np.array([median]), np.array([regular]))
+def single_series_step(median: int, regular: bool) -> Step:
+    units, sizes = steps_of(lengths_for(np.array([median]), np.array([regular])))
     return Step(units.item(), sizes.item())
 
 
-def steps_for(medians: Ints, regular: Mask) -> tuple[Ints, Ints]:
-    """Each series' step, as the unit and size of a `Step`."""
-    rounded = _ROUND_STEPS[_ROUND_STEP_BOUNDS.searchsorted(medians)]
-    length = np.where(regular & (medians <= LONGEST_STEP_YEARS * 365 * DAY), medians, rounded)
-    length[medians == 0] = SECOND
-    units, sizes = np.full_like(length, FIXED), length.copy()
-    if length.max(initial=0) >= DAY:
-        for unit, unit_length in ((DAYS, DAY), (WEEKS, WEEK)):
-            whole = length % unit_length == 0
-            units[whole] = unit
-            sizes[whole] = length[whole] // unit_length
-        months = _MONTHS_BY_GAP_DAYS.take((medians + DAY // 2) // DAY, mode="clip")
-        units[months > 0] = MONTHS
-        sizes[months > 0] = months[months > 0]
-    return units, sizes
+def single_series_drift(times: Ints, length: int) -> tuple[int, int]:
+    half = length // 2
+    remainders = times - (times.item(0) - half)
+    remainders %= length
+    return remainders.item(remainders.argmin()) - half, remainders.item(remainders.argmax()) - half

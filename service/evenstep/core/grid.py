@@ -1,97 +1,107 @@
 """Each series' grid, planned from its first and last time alone, so that its cost is known before it exists."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from evenstep.core.arrays import Array, Ints, Mask, progressions, ranges
-from evenstep.core.cadence import steps_for
+from evenstep.core.arrays import Array, Ints, Mask, groups, offsets_of, progressions, ranges
+from evenstep.core.calendars import Calendar
+from evenstep.core.grid_spec import GridSpec, Steps
 from evenstep.core.instants import DAY, EARLIEST, HOUR, LATEST, MINUTE, SECOND, WEEK
 from evenstep.core.readings import SeriesSummary
-from evenstep.core.steps import FIXED, MONTHS, UNIT_LENGTHS, WEEKS, Step
+from evenstep.core.steps import BUSINESS_DAYS, FIXED, MONTHS, UNIT_LENGTHS, Step
 from evenstep.core.zones import Clock
 
-_FIRST_MONDAY = 4 * DAY
 _UNIT_LENGTHS = np.array(UNIT_LENGTHS)
-_CYCLES = np.array([DAY, 7, 52, 12])  # by a step's unit, in that unit
-_NO_CALENDAR = np.empty(0, np.int64)
+_CYCLES = np.array([DAY, 7, 52, 12, 5])  # by a step's unit, in that unit
 _MOST_CELLS = np.uint64(2**60)
-_LAST_DAY = np.iinfo(np.int64).max // DAY - 3
+_LONGEST_HOLIDAY = 30 * DAY
 
 
-@dataclass(frozen=True, slots=True)
-class GridSpec:
-    """The grid that a request asks for."""
+class CalendarSeries(NamedTuple):
+    """A calendar, and the series whose cells are among its cells."""
 
-    step: Step | None = None
-    """None lets each series find its own."""
-    zone: str = "UTC"
-    nearest: bool = False
-    start: int | None = None
-    end: int | None = None
-    horizon: int = 0
-    """Cells past the end that need a time too."""
+    calendar: Calendar
+    members: Ints
+    """In order."""
+    first_numbers: Ints
+    """The calendar's number for each member's first cell."""
 
 
 @dataclass(slots=True)
 class Grid:
     """Each series' cells. Cell `c` of series `i` is labelled `origins[i] + c * widths[i]`.
 
-    Where cells differ in length the width is 0, and the label is `calendar[origins[i] + c]`.
+    Where cells differ in length the width and the origin are 0, and the labels come from one of the `calendars`.
     """
 
     spec: GridSpec
     units: Ints
     sizes: Ints
+    nearest: Mask
     origins: Ints
     widths: Ints
     cells: Ints
-    calendar: Ints
+    calendars: list[CalendarSeries]
+    """Of the series whose cells differ in length, and of those whose forecast spans a clock change."""
 
     def step_names(self, series: slice) -> list[str]:
         steps = list(zip(self.units[series].tolist(), self.sizes[series].tolist(), strict=True))
         names = {step: str(Step(*step)) for step in set(steps)}
+        if self.spec.step is None:  # half a year that was found is 6mo, and not 2q
+            names |= {(unit, size): f"{size}mo" for unit, size in names if unit == MONTHS and size != 3 and size % 12}
         return [names[step] for step in steps]
 
     def labels(self, series: slice, first_cells: Ints, counts: Ints) -> Ints:
-        origins = self.origins[series]
         widths = self.widths[series]
-        strides = np.maximum(widths, 1)
-        labels = progressions(origins + first_cells * strides, strides, counts)
-        if len(self.calendar):
-            listed = np.repeat(widths == 0, counts)
-            labels[listed] = self.calendar[labels[listed]]
+        if not self.calendars:
+            return progressions(self.origins[series] + first_cells * widths, widths, counts)
+        listed = list(self.listed(series))
+        if len(listed) == 1 and len(listed[0].members) == len(widths):
+            return listed[0].calendar.starts(ranges(listed[0].first_numbers + first_cells, counts))
+        labels = progressions(self.origins[series] + first_cells * widths, widths, counts)
+        offsets = offsets_of(counts)
+        for calendar, members, first_numbers in listed:
+            numbers = ranges(first_numbers + first_cells[members], counts[members])
+            labels[ranges(offsets[members], counts[members])] = calendar.starts(numbers)
         return labels
 
     def first_edges(self) -> Ints:
         """Where the first cell starts to take readings, for series of even cells."""
-        return self.origins - self.widths // 2 if self.spec.nearest else self.origins
+        if self.spec.snap == "end":
+            return self.origins + 1
+        return self.origins - self.widths // 2 * self.nearest if np.count_nonzero(self.nearest) else self.origins
 
-    def edge_counts(self) -> Ints:
-        return np.where(self.widths == 0, self.cells + 1, 0)
+    def calendars_of(self, series: slice) -> Iterator[CalendarSeries]:
+        """Those that these series use, with members counted from the first of the series."""
+        start, stop, _ = series.indices(len(self.cells))
+        for calendar, members, first_numbers in self.calendars:
+            part = slice(*members.searchsorted([start, stop]).tolist())
+            if part.start < part.stop:
+                yield CalendarSeries(calendar, members[part] - start, first_numbers[part])
 
-    def listed_edges(self, series: slice) -> Ints:
-        """Every edge of the series whose cells differ in length."""
-        index = ranges(self.origins[series], self.edge_counts()[series])
-        edges: Ints = self.calendar[index]
-        return edges - (edges - self.calendar[index - 1]) // 2 if self.spec.nearest else edges
+    def listed(self, series: slice) -> Iterator[CalendarSeries]:
+        """As `calendars_of`, for only the series whose cells differ in length."""
+        widths = self.widths[series]
+        return (each for each in self.calendars_of(series) if widths[each.members[0]] == 0)
 
     def cells_before(self, instant: int) -> Ints:
         """How many of each series' labels precede this time, were its grid to go on for ever."""
         ahead = (instant - 1 - self.origins).view(np.uint64)  # unsigned, as centuries wrap around
         passed = np.minimum(ahead // np.maximum(self.widths, 1).view(np.uint64), _MOST_CELLS).view(np.int64)
         counts: Ints = (passed + 1) * (self.origins < instant)
-        listed = np.flatnonzero(self.widths == 0)
-        if len(listed):
-            rows = self.cells[listed] + self.spec.horizon
-            early = self.calendar[ranges(self.origins[listed], rows)] < instant
-            counts[listed] = np.bincount(np.repeat(np.arange(len(listed)), rows)[early], minlength=len(listed))
+        for calendar, members, first_numbers in self.listed(slice(None)):
+            counts[members] = np.maximum(calendar.numbers(np.array([instant - 1])) + 1 - first_numbers, 0)
         return counts
 
     def overruns(self) -> Mask:
         """The series whose future cells lie past the last time that can be written."""
-        ends = self.labels(slice(None), self.cells, np.ones_like(self.cells))
-        return np.asarray(ends + self.sizes * _UNIT_LENGTHS[self.units] * float(self.spec.horizon) > LATEST)
+        ends = self.origins + self.widths * (self.cells + float(self.spec.horizon))
+        for calendar, members, first_numbers in self.listed(slice(None)):
+            ends[members] = calendar.starts(first_numbers + self.cells[members] + self.spec.horizon - 1)
+        return np.asarray(ends > LATEST)
 
     def seasons(self) -> Ints:
         """Cells in the cycle that each series' step suggests, or 1 if the step does not divide it."""
@@ -102,57 +112,64 @@ class Grid:
         return np.where(divides, cycles // self.sizes, 1)
 
 
-def even_cells(first: Array, last: Array, units: Array, widths: Array, spec: GridSpec) -> tuple[Array, Array, Array]:
+def even_cells(
+    first: Array, last: Array, phases: Array, widths: Array, nearest: Array, spec: GridSpec
+) -> tuple[Array, Array, Array]:
     """The first and last cell's numbers and the first one's label, for one series' ints or many series' arrays."""
-    shift = (units == WEEKS) * _FIRST_MONDAY
     # Bounds round outward whatever the snap; readings go to the cell that takes them.
-    first_cell = (first - shift + widths // 2 if spec.nearest and spec.start is None else first - shift) // widths
-    last_cell = (last - shift + widths // 2 if spec.nearest and spec.end is None else last - shift) // widths
-    return first_cell, last_cell, first_cell * widths + shift
+    edges = phases + 1 if spec.snap == "end" else phases - widths // 2 * nearest
+    first_cell = (first - (edges if spec.start is None else phases)) // widths
+    last_cell = (last - (edges if spec.end is None else phases)) // widths
+    return first_cell, last_cell, first_cell * widths + phases
 
 
-def plan_grid(summary: SeriesSummary, spec: GridSpec) -> Grid:
-    count = len(summary.ids)
-    if spec.step is None:
-        assert summary.gaps is not None
-        units, sizes = steps_for(*summary.gaps)
-    else:
-        units, sizes = np.array(spec.step)[:, None].repeat(count, axis=1)
-    first = summary.first if spec.start is None else np.full(count, spec.start)
-    last = summary.last if spec.end is None else np.full(count, spec.end - 1)
+def plan_grid(summary: SeriesSummary, spec: GridSpec, steps: Steps) -> Grid:
+    units, sizes, phases, nearest = steps
+    first = summary.first if spec.start is None else np.full(len(units), spec.start)
+    last = summary.last if spec.end is None else np.full(len(units), spec.end - 1)
     widths = sizes * _UNIT_LENGTHS[units]
-    first_cell, last_cell, origins = even_cells(first, last, units, widths, spec)
-    grid = Grid(spec, units, sizes, origins, widths, last_cell, _NO_CALENDAR)
+    listed = units >= MONTHS
+    in_calendar = listed
+    if len(units) and (spec.zone != "UTC" or np.count_nonzero(listed)):
+        since, until = _reach(first, last, units, widths, spec.horizon)
+        clock = Clock.between(spec.zone, since.min(), until.max())
+        if spec.zone != "UTC":
+            follows = spec.follows_clock(units, sizes)
+            phases = (phases - follows * clock.offsets_at(first)) % widths
+            listed = listed | (follows & clock.breaks_step(since, until, widths))
+            in_calendar = listed | (follows & clock.changes_between(since, until)) if spec.horizon else listed
 
-    snap_first = spec.nearest and spec.start is None
-    snap_last = spec.nearest and spec.end is None
-    uneven = units == MONTHS if spec.zone == "UTC" else units != FIXED
-    for step in set(zip(units[uneven].tolist(), sizes[uneven].tolist(), strict=True)):
-        members = (units == step[0]) & (sizes == step[1])
-        starts = _calendar(Step(*step), spec, np.concatenate([first[members], last[members]]))
-        middles = starts[1:] - np.diff(starts) // 2
-        first_cell[members] = (middles if snap_first else starts[1:]).searchsorted(first[members], "right")
-        last_cell[members] = (middles if snap_last else starts[1:]).searchsorted(last[members], "right")
-        grid.origins[members] = len(grid.calendar) + first_cell[members]
-        widths[members] = 0
-        grid.calendar = np.concatenate([grid.calendar, starts])
+    first_cell, last_cell, origins = even_cells(first, last, phases, widths, nearest, spec)
+    calendars = []
+    chosen = in_calendar.nonzero()[0]
+    if len(chosen):
+        for group in groups(*(each[chosen] for each in (*steps, listed))):
+            members = chosen[group]
+            one = members[0]
+            calendar = spec.calendar(clock, Step(units.item(one), sizes.item(one)), steps.phases.item(one))
+            if listed[one]:
+                first_cell[members] = _numbers(calendar, first[members], nearest[one], spec, spec.start)
+                last_cell[members] = _numbers(calendar, last[members], nearest[one], spec, spec.end)
+                calendars.append(CalendarSeries(calendar, members, first_cell[members]))
+            else:
+                calendars.append(CalendarSeries(calendar, members, calendar.numbers(origins[members])))
+        origins[listed] = 0
+        widths[listed] = 0
 
     spanned = np.minimum((last_cell - first_cell).view(np.uint64), _MOST_CELLS).view(np.int64)
-    grid.cells = (spanned + 1) * (last_cell >= first_cell)
-    return grid
+    return Grid(spec, units, sizes, nearest, origins, widths, (spanned + 1) * (last_cell >= first_cell), calendars)
 
 
-def _calendar(step: Step, spec: GridSpec, times: Ints) -> Ints:
-    """The first instant of each cell, from before the earliest of these times to past the latest."""
-    days = np.array([times.min(), times.max()]) // DAY + (-1, 1)
-    if step.unit == MONTHS:
-        first, last = days.astype("M8[D]").astype("M8[M]").view(np.int64) // step.size
-        months = np.arange(first - 1, last + 3 + spec.horizon) * step.size
-        first_days = months.view("M8[M]").astype("M8[D]").view(np.int64)
-    else:
-        length, shift = (step.size * WEEK // DAY, _FIRST_MONDAY // DAY) if step.unit == WEEKS else (step.size, 0)
-        first, last = (days - shift) // length
-        first_days = np.arange(first - 1, last + 4 + spec.horizon) * length + shift
-    local = first_days.clip(-_LAST_DAY, _LAST_DAY) * DAY
-    # A day that the zone skipped starts when the next one does, and is no cell.
-    return np.unique(Clock.covering(spec.zone, local.clip(EARLIEST, LATEST)).first_instant(local))
+def _reach(first: Ints, last: Ints, units: Ints, widths: Ints, horizon: int) -> tuple[Ints, Ints]:
+    """Times that enclose each series' cells, its future cells and a cell to either side."""
+    slack = np.where(units == BUSINESS_DAYS, _LONGEST_HOLIDAY + horizon * float(DAY), 0.0) + 2.0 * widths
+    since = np.maximum(np.minimum(first, last) - slack, EARLIEST)
+    until = np.minimum(last + slack + widths * float(horizon), LATEST)
+    return since.astype(np.int64), np.maximum(until.astype(np.int64), first)
+
+
+def _numbers(calendar: Calendar, times: Ints, nearest: bool, spec: GridSpec, bound: int | None) -> Ints:
+    """The cell that takes a reading at each time, or if there is a `bound`, the cell that the time lies in."""
+    if bound is None and nearest:
+        return calendar.nearest(times)
+    return calendar.numbers(times - 1 if bound is None and spec.snap == "end" else times)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
+from evenstep.core.arrays import Floats, Ints, offsets_of
 from evenstep.core.cadence import median_gaps
 from evenstep.core.source import Source
 from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
@@ -19,7 +19,7 @@ class SeriesSummary:
     counts: Ints
     first: Ints
     last: Ints
-    gaps: tuple[Ints, Mask] | None
+    gaps: Ints | None
     """What `median_gaps` gives, if the step is to be found."""
     zone: str | None = None
     """As `Readings.zone`."""

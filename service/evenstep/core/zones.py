@@ -1,13 +1,16 @@
-"""Time zones, for whole arrays. The rules come from zoneinfo alone, so every path agrees on them."""
+"""Time zones, for whole arrays. The rules come from zoneinfo alone, so every path agrees on them.
+
+A zone is an IANA name, or a fixed offset such as "+05:30".
+"""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
-from evenstep.core.arrays import Ints
+from evenstep.core.arrays import Ints, Mask, groups
 from evenstep.core.instants import DAY, SECOND, year_of
 from evenstep.errors import quote, suggestion
 
@@ -28,8 +31,18 @@ def zone_name(text: str) -> str:
     return _zone_names()[text.casefold()]
 
 
+def offset_at(zone: str, instant: int) -> int:
+    """How far the zone's clock is ahead of UTC."""
+    return _offset_seconds(zone, instant // SECOND) * SECOND
+
+
+@lru_cache(maxsize=1024)
+def _rules(zone: str) -> tzinfo | None:
+    return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+
+
 def _offset_seconds(zone: str, second: int) -> int:
-    offset = datetime.fromtimestamp(second, ZoneInfo(zone)).utcoffset()
+    offset = datetime.fromtimestamp(second, _rules(zone)).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 
@@ -64,21 +77,45 @@ class Clock:
 
     changes: Ints
     offsets: Ints
+    years: range
 
     @classmethod
     def covering(cls, zone: str, times: Ints) -> "Clock":
         first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
-        years = range(year_of(first - 2 * DAY), year_of(last + 2 * DAY) + 1)
-        changes = [] if zone == "UTC" else [change for year in years for change in _changes_in(zone, year)]
-        offsets = [_offset_seconds(zone, _new_year(years[0]))] + [offset for _, offset in changes]
-        # A last change that alters nothing gives every time a next change.
-        return cls(
-            np.array([second * SECOND for second, _ in changes] + [_NEVER], np.int64),
-            np.array(offsets + offsets[-1:], np.int64) * SECOND,
-        )
+        return cls.between(zone, first, last)
+
+    @classmethod
+    def between(cls, zone: str, first: int, last: int) -> "Clock":
+        return _clock(zone, year_of(int(first) - 2 * DAY), year_of(int(last) + 2 * DAY))
+
+    def offsets_at(self, instants: Ints) -> Ints:
+        return self.offsets[self.changes.searchsorted(instants, "right")]
 
     def to_local(self, instants: Ints) -> Ints:
-        return instants + self.offsets[self.changes.searchsorted(instants, "right")]
+        return instants + (self.offsets_at(instants) if len(self.changes) > 1 else self.offsets.item(0))
+
+    def latest_local(self, instants: Ints) -> Ints:
+        """The latest time that the wall clock has shown by each instant. In a repeated hour, that hour's end."""
+        if len(self.changes) == 1:
+            return self.to_local(instants)
+        period = self.changes.searchsorted(instants, "right")
+        shown = np.concatenate([[-_NEVER], self.changes - 1 + self.offsets[:-1]])
+        return np.asarray(np.maximum(instants + self.offsets[period], shown[period]))
+
+    def changes_between(self, first: Ints, last: Ints) -> Mask:
+        """Whether the clock changes within each span."""
+        return np.asarray(self.changes.searchsorted(first, "right") < self.changes.searchsorted(last, "right"))
+
+    def breaks_step(self, first: Ints, last: Ints, lengths: Ints) -> Mask:
+        """Whether the clock changes within each span by other than a multiple of its length."""
+        start, stop = self.changes.searchsorted(first, "right"), self.changes.searchsorted(last, "right")
+        breaks = np.zeros(len(first), np.bool_)
+        changing = (start < stop).nonzero()[0]
+        for group in groups(lengths[changing]):
+            members = changing[group]
+            uneven = np.flatnonzero((self.offsets[1:] - self.offsets[:-1]) % lengths[members[0]])
+            breaks[members] = uneven.searchsorted(start[members]) < uneven.searchsorted(stop[members])
+        return breaks
 
     def next_change(self, local: Ints) -> Ints:
         """The first change that is not wholly behind each wall-clock time."""
@@ -101,6 +138,28 @@ class Clock:
             change[repeated] += _is_second_pass(local, series, repeated, change[repeated])
         instants: Ints = local - self.offsets[change]
         return instants
+
+
+def offsets_during(zone: str, first: int, last: int) -> list[int]:
+    """The offset at the first of these times, and after each clock change up to the last."""
+    clock = Clock.between(zone, first, last)
+    start, stop = clock.changes.searchsorted((first, last), "right").tolist()
+    offsets: list[int] = clock.offsets[start : stop + 1].tolist()
+    return offsets
+
+
+@lru_cache(maxsize=256)
+def _clock(zone: str, first_year: int, last_year: int) -> Clock:
+    years = range(first_year, last_year + 1)
+    is_fixed = zone == "UTC" or zone[0] in "+-"
+    changes = [] if is_fixed else [change for year in years for change in _changes_in(zone, year)]
+    offsets = [_offset_seconds(zone, _new_year(first_year))] + [offset for _, offset in changes]
+    # A last change that alters nothing gives every time a next change.
+    return Clock(
+        np.array([second * SECOND for second, _ in changes] + [_NEVER], np.int64),
+        np.array(offsets + offsets[-1:], np.int64) * SECOND,
+        years,
+    )
 
 
 def _is_second_pass(local: Ints, series: Ints, rows: Ints, change: Ints) -> Ints:

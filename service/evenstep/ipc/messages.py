@@ -90,20 +90,21 @@ class ParquetDecoded(_Message):
     ids: list[str]
     """Empty if the front end should decode the body itself."""
     numbers: bytes
-    """Int64 rows of counts, first and last times, and perhaps median gaps and whether they are regular."""
+    """Int64 rows of counts, first and last times, and perhaps the rows of `median_gaps`."""
 
     @classmethod
     def of(cls, number: int, summary: SeriesSummary | None) -> Self:
         if summary is None:
             return cls(number, [], b"")
-        rows = np.stack([summary.counts, summary.first, summary.last, *(summary.gaps or ())])
+        gaps = () if summary.gaps is None else summary.gaps
+        rows = np.stack([summary.counts, summary.first, summary.last, *gaps])
         return cls(number, summary.ids, rows.tobytes())
 
     def summary(self, columns: tuple[str, ...]) -> SeriesSummary | None:
         if not self.ids:
             return None
         counts, first, last, *gaps = np.frombuffer(self.numbers, np.int64).reshape(-1, len(self.ids))
-        return SeriesSummary(self.ids, columns, counts, first, last, (gaps[0], gaps[1] != 0) if gaps else None)
+        return SeriesSummary(self.ids, columns, counts, first, last, np.array(gaps) if gaps else None)
 
 
 class Cancel(_Message):

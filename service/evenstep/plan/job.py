@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from evenstep.core.arrays import Array, Ints, offsets_of
-from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
+from evenstep.core.auto_step import find_steps
+from evenstep.core.batch import NO_BOUND, SERIES, TILE, BatchShape, OutputBuffer
 from evenstep.core.grid import Grid, plan_grid
 from evenstep.core.instants import HOUR
 from evenstep.core.limits import BatchPolicy, Limits
@@ -15,6 +16,7 @@ from evenstep.core.readings import Faults, Readings, SeriesSummary
 from evenstep.core.table import Result, Table
 from evenstep.core.zones import Clock
 from evenstep.plan.cell_limits import check_cell_limits
+from evenstep.plan.edges import edge_counts, edges_section
 from evenstep.plan.layout import Layout
 from evenstep.plan.packing import Packing, Section, cut_slices
 from evenstep.plan.query import Query
@@ -53,9 +55,10 @@ class Job:
 
     def sections(self, series: slice) -> list[Section]:
         rows = self._reading_rows(series)
+        records = self.series[series]
         return [
-            self.series[series].tobytes(),
-            self.grid.listed_edges(series) if len(self.grid.calendar) else _NO_EDGES,
+            records.tobytes(),
+            edges_section(self.grid, series, records["edges"], records["season"]) if self.grid.calendars else _NO_EDGES,
             *self._calendar_columns(series),
             np.ascontiguousarray(self.readings.times[rows], np.int64),
             *(np.ascontiguousarray(column[rows], np.float64) for column in self.readings.values),
@@ -131,13 +134,16 @@ def plan_job(readings: Readings, query: Query, limits: Limits, faults: Faults) -
 
 
 def plan_every_series(readings: Readings, query: Query, limits: Limits, faults: Faults) -> Job | None:
-    """None if any series has to be skipped."""
+    """None if any series has to be skipped, or if the readings are on a GPU and the plan needs their times."""
+    query = query.in_zone(readings.zone)
     summary = readings.summary(with_gaps=query.grid.step is None)
     layout = query.layout(summary.columns)
     call = layout.recipe.call
-    grid = plan_grid(
-        summary, replace(query.grid, horizon=call.length) if call and call.rows == "future" else query.grid
-    )
+    spec = replace(query.grid, horizon=call.length) if call and call.rows == "future" else query.grid
+    steps = spec.steps(len(summary.ids)) if spec.step else find_steps(readings, summary, spec)
+    if steps is None:
+        return None
+    grid = plan_grid(summary, spec, steps)
     if not check_cell_limits(summary, grid, layout, limits, faults):
         return None
     return Job(query, layout, summary, grid, _series_records(summary, grid, layout, query), faults, readings)
@@ -153,12 +159,15 @@ def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Q
     series["first_edge"] = grid.first_edges()
     series["step"] = grid.widths
     series["max_gap"] = _NO_MAX_GAP if options.max_gap is None else options.max_gap
-    if len(grid.calendar):
-        series["edges"] = grid.edge_counts()
+    late = grid.spec.snap == "end"  # the edges are then 1 ns after the labels
+    series["start"] = NO_BOUND if grid.spec.start is None else grid.spec.start + late
+    series["end"] = NO_BOUND if grid.spec.end is None else grid.spec.end + late
     if options.threshold is not None:
         series["threshold"] = options.threshold
     if grid.spec.horizon:
         series["season"] = options.season or grid.seasons()
+    if grid.calendars:
+        series["edges"] = edge_counts(grid, series["season"])
     return series
 
 

@@ -1,11 +1,15 @@
 """A pipeline with one request's options resolved: all that can be settled before the body is read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
-from evenstep.core.grid import GridSpec
+from evenstep.core.grid_spec import GridSpec
+from evenstep.core.holidays import place_code
+from evenstep.core.instants import DAY
 from evenstep.core.options import Options, parse_options
+from evenstep.core.steps import BUSINESS_DAY
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.times import read_time_option
 from evenstep.plan.config import Pipeline
@@ -22,6 +26,18 @@ class Query:
     options: Options
     grid: GridSpec
     since: int | None
+
+    def in_zone(self, zone: str | None) -> "Query":
+        """For data that states this zone, which stands for `tz` if that is unset."""
+        query = _in_zone(self, zone) if zone and self.options.tz is None else self
+        query.check_bounds()
+        return query
+
+    def check_bounds(self) -> None:
+        start, end = self.grid.start, self.grid.end
+        if start is not None and end is not None and start >= end:
+            detail = f"option 'end': {quote(self.options.end)} is not after start, {quote(self.options.start)}"
+            raise InvalidInputError(detail, code="invalid_option", option="end")
 
     def layout(self, columns: tuple[str, ...]) -> Layout:
         small = sum(map(len, columns)) <= _CACHED_NAME_LENGTH  # clients choose names, so bound what is kept
@@ -47,11 +63,40 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     defaults = pipeline.model.defaults if pipeline.model else {}
     options = parse_options({**defaults, **requested, **pipeline.options})
 
-    start, end, since = (
-        None if text is None else read_time_option(name, text, options)
-        for name, text in (("start", options.start), ("end", options.end), ("since", options.since))
-    )
-    if start is not None and end is not None and start >= end:
-        detail = f"option 'end': {quote(options.end)} is not after start, {quote(options.start)}"
-        raise InvalidInputError(detail, code="invalid_option", option="end")
-    return Query(pipeline, options, GridSpec(options.step, options.zone, options.snap == "nearest", start, end), since)
+    spec = GridSpec(options.step, snap=options.snap, is_unanchored=options.origin is None, holidays=_holidays(options))
+    query = _with_times(Query(pipeline, options, spec, None), options)
+    start, end = query.grid.start, query.grid.end
+    # Without `tz`, the data's zone can yet move one bound past the other.
+    if start is not None and end is not None and (options.tz or start - end >= DAY):
+        query.check_bounds()
+    return query
+
+
+@lru_cache(maxsize=256)
+def _in_zone(query: Query, zone: str) -> Query:
+    return _with_times(query, query.options.model_copy(update={"tz": zone}))
+
+
+def _with_times(query: Query, options: Options) -> Query:
+    """The query in the zone of these options, with the times that they give read in that zone."""
+    texts = {"start": options.start, "end": options.end, "origin": options.origin, "since": options.since}
+    if options.origin and options.origin.casefold() == "epoch":
+        del texts["origin"]
+    times: dict[str, Any] = {
+        name: read_time_option(name, text, options) for name, text in texts.items() if text is not None
+    }
+    since = times.pop("since", None)
+    return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since)
+
+
+def _holidays(options: Options) -> str | None:
+    if not options.holidays:
+        return None
+    try:
+        code = place_code(options.holidays)
+    except ValueError as error:
+        raise InvalidInputError(f"option 'holidays': {error}", code="invalid_option", option="holidays") from None
+    if options.step != BUSINESS_DAY:
+        detail = "option 'holidays' applies only to step=B"
+        raise InvalidInputError(detail, code="inapplicable_option", option="holidays")
+    return code

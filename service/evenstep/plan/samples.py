@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenstep.core.grid import GridSpec
-from evenstep.core.instants import MINUTE
+from evenstep.core.grid_spec import GridSpec
+from evenstep.core.instants import HOUR
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.names import fold
 from evenstep.core.options import Options, parse_options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.steps import FIXED, Step
+from evenstep.kernels.constants import CYCLIC_CELL_HOURS
 from evenstep.plan.config import Pipeline
 from evenstep.plan.expressions import columns_of
 from evenstep.plan.job import Job, plan_job
@@ -19,18 +20,20 @@ from evenstep.plan.layout import CALENDAR_COLUMNS
 from evenstep.plan.query import make_query
 
 TRIAL_CELLS = 400
+_TRIAL_STEP = Step(FIXED, CYCLIC_CELL_HOURS * HOUR)  # long enough for a model to launch all its kernels
 
 
 def trial_job(pipeline: Pipeline, series: int, options: dict[str, object] | None = None) -> Job:
     query = make_query(pipeline, options or {})
     # The trial's own grid, so that a pipeline's step or dates cannot make it empty or huge.
-    query = replace(query, grid=GridSpec(Step(FIXED, MINUTE)), since=None)
+    query = replace(query, grid=GridSpec(_TRIAL_STEP), since=None)
     names = required_columns(pipeline)
     random = np.random.default_rng(0)
-    minutes = np.flatnonzero(np.arange(TRIAL_CELLS) % 6 != 4)
-    values = [random.uniform(1, 2, series * len(minutes)) for _ in names]
-    offsets = np.arange(series + 1) * len(minutes)
-    readings = Readings([str(i) for i in range(series)], names, offsets, np.tile(minutes * MINUTE, series), values)
+    cells = np.flatnonzero(np.arange(TRIAL_CELLS) % 6 != 4)
+    values = [random.uniform(1, 2, series * len(cells)) for _ in names]
+    offsets = np.arange(series + 1) * len(cells)
+    times = np.tile(cells * _TRIAL_STEP.size, series)
+    readings = Readings([str(i) for i in range(series)], names, offsets, times, values)
     return plan_job(readings, query, NO_LIMITS, Faults())
 
 

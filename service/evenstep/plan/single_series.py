@@ -11,14 +11,18 @@ from functools import lru_cache
 
 import numpy as np
 
+from evenstep.core.arrays import Ints
+from evenstep.core.auto_step import JITTER_PARTS, SHORTEST_DAY, has_jitter, week_phases
 from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
-from evenstep.core.cadence import single_series_step
-from evenstep.core.grid import GridSpec, even_cells
-from evenstep.core.instants import LATEST
+from evenstep.core.cadence import SHORTEST_MONTH, single_series_drift, single_series_gap, single_series_step
+from evenstep.core.grid import even_cells
+from evenstep.core.grid_spec import GridSpec
+from evenstep.core.instants import EARLIEST, HOUR, LATEST, SECOND
 from evenstep.core.limits import BatchPolicy, Limits
 from evenstep.core.options import TimeFormat
 from evenstep.core.readings import Faults, Readings
-from evenstep.core.steps import Step
+from evenstep.core.steps import MONTHS, WEEKS, Step
+from evenstep.core.zones import offsets_during
 from evenstep.errors import EvenstepError
 from evenstep.formats.json_reply import even_timestamps, write_single_series
 from evenstep.formats.single_series import SingleSeries
@@ -39,6 +43,12 @@ class _Template:
     layout: Layout
     spec: GridSpec
     width: int
+    phase: int
+    follows_clock: bool
+    reads_clock: bool
+    """Whether the zone's offsets bear on the grid."""
+    finds_weekday: bool
+    finds_jitter: bool
     step_name: str
     time_format: TimeFormat
     record_end: bytes
@@ -85,9 +95,16 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     count = len(times)
     if sum(map(len, series.columns)) > _MOST_NAME_LENGTH:
         return None
-    step = query.grid.step or single_series_step(times)
-    template = step and _template(query, step, series.columns, limits)
-    if not step or not template or 8 * (count + 1) * len(series.columns) > limits.max_body_bytes:
+    step = query.grid.step
+    regular = True
+    if step is None:
+        gap = single_series_gap(times)
+        if gap is None or gap[0] >= SHORTEST_MONTH:
+            return None
+        step = single_series_step(*gap)
+        regular = gap[1]
+    template = _template(query, step, series.columns, limits)
+    if template is None or 8 * (count + 1) * len(series.columns) > limits.max_body_bytes:
         return None
 
     spec = template.spec
@@ -95,19 +112,51 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     width = template.width
     first = times.item(0) if spec.start is None else spec.start
     last = times.item(-1) if spec.end is None else spec.end - 1
-    first_cell, last_cell, origin = even_cells(first, last, step.unit, width, spec)
+    offset = _steady_offset(template, times, first, last) if template.reads_clock else 0
+    if offset is None:
+        return None
+    phase = template.phase - offset
+    nearest = spec.snap == "nearest"
+    if template.finds_weekday:
+        early, late = (0, 0) if regular else single_series_drift(times, width)
+        phase = week_phases(times.item(0) + offset, early, late, width, spec) - offset
+    if template.finds_jitter:
+        # The first reading settles most series, with no pass over the rest.
+        tolerance = width // JITTER_PARTS
+        from_label = (times.item(0) - phase + tolerance) % width - tolerance
+        if regular:
+            nearest = from_label < 0
+        elif from_label <= tolerance:
+            nearest = has_jitter(from_label, *single_series_drift(times, width), width)
+    first_cell, last_cell, origin = even_cells(first, last, phase, width, nearest, spec)
     cells = last_cell - first_cell + 1
     end = origin + (cells + spec.horizon) * width
     if not 0 < cells <= template.most_cells or end + width > LATEST:
+        return None
+    if width <= HOUR and origin % width:  # `even_timestamps` writes short steps from a table of their multiples
         return None
 
     call = layout.recipe.call
     rows = spec.horizon or (cells if call is None or call.rows == "grid" else min(cells, call.length))
     rows = min(rows, query.options.tail or rows)
     shape = BatchShape(1, count, cells, -(-cells // TILE), 0, rows)
-    record = _RECORD_START.pack(*shape[1:], origin - width // 2 if spec.nearest else origin) + template.record_end
+    first_edge = origin - width // 2 if nearest else origin + (spec.snap == "end")
+    record = _RECORD_START.pack(*shape[1:], first_edge) + template.record_end
     cost = max(cells * layout.cells_per_row + layout.cells_per_series, count * len(series.columns))
     return SingleSeriesJob(template, series.id, shape, cost, [record, b"", times, *series.values], end - rows * width)
+
+
+def _steady_offset(template: _Template, times: Ints, first: int, last: int) -> int | None:
+    """What to add to a time to place it among the cells. None if a clock change may bend the cells or the season."""
+    spec = template.spec
+    width = template.width
+    margin = 2 * width + SECOND
+    since = max(min(first, last, times.item(0)) - margin, EARLIEST)
+    until = min(max(first, last, times.item(-1)) + margin + spec.horizon * width, LATEST)
+    offset, *later = offsets_during(spec.zone, since, until)
+    if later and (spec.horizon or any((each - offset) % width for each in later)):
+        return None
+    return offset if template.follows_clock else 0
 
 
 def as_readings(series: SingleSeries, limits: Limits) -> Readings:
@@ -121,9 +170,9 @@ def as_readings(series: SingleSeries, limits: Limits) -> Readings:
 @lru_cache(maxsize=256)
 def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits) -> _Template | None:
     options = query.options
-    if options.only or options.since or options.on_error == "skip":
+    if options.only or options.since or options.on_error == "skip" or step.unit >= MONTHS:
         return None
-    spec = replace(query.grid, step=step)
+    spec = replace(query.grid, step=step, zone="UTC")
     time = (spec.end or 1) - 1 if spec.start is None else spec.start
     one_reading = Readings([""], columns, np.array([0, 1]), np.array([time]), [])
     try:
@@ -131,13 +180,21 @@ def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits
     except EvenstepError:
         return None
     layout = job.layout
-    if len(job.grid.calendar) or layout.recipe.widths.calendar:
+    if layout.recipe.widths.calendar:
         return None
     most_cells = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - layout.cells_per_series
+    spec = replace(query.grid, horizon=job.grid.spec.horizon)
+    is_auto = spec.step is None
+    follows_clock = spec.follows_clock(*step)
     return _Template(
         layout=layout,
-        spec=job.grid.spec,
-        width=job.grid.widths.item(),
+        spec=spec,
+        width=step.length,
+        phase=spec.phases(step.unit, step.length),
+        follows_clock=follows_clock,
+        reads_clock=spec.zone != "UTC" and (follows_clock or (is_auto and step.length >= SHORTEST_DAY)),
+        finds_weekday=is_auto and step.unit == WEEKS and spec.is_unanchored,
+        finds_jitter=is_auto and spec.snap is None,
         step_name=str(step),
         time_format=options.time_format,
         record_end=job.series.tobytes()[_RECORD_START.size :],

@@ -74,10 +74,7 @@ def gather_on_gpu(ids: Any, times: Any, values: dict[str, Any], *, with_gaps: bo
     starts = series[order].searchsorted(cupy.arange(len(names) + 1, dtype=np.int32))
     counts, first, last = cupy.stack([starts[1:] - starts[:-1], instants[starts[:-1]], instants[starts[1:] - 1]]).get()
     offsets = offsets_of(counts)
-    gaps = None
-    if with_gaps:
-        medians, regular = median_gaps(instants, offsets, cupy)
-        gaps = medians.get(), regular.get()
+    gaps = median_gaps(instants, offsets, cupy).get() if with_gaps else None
     cupy.cuda.get_current_stream().synchronize()  # the caller's columns may now be freed
     return CudfReadings(SeriesSummary(names, tuple(values), counts, first, last, gaps), offsets, instants, numbers)
 

@@ -25,7 +25,7 @@ def first_output(model, cells=(1.0,), call=None):
     series["cells"] = len(cells)
     series["tiles"] = 1
     series["rows"] = 1
-    batch = Batch(BatchShape.of(series), series, None, None, None, None, series)
+    batch = Batch(BatchShape.of(series), series, np.empty(0, np.int64), None, None, None, series)
     grid = OutputBuffer(None, np.array([cells], float), np.zeros((1, len(cells)), bool))
     out = OutputBuffer(np.zeros((1, 1), np.int64), np.empty((1, 1)), None)
     model.run(batch, call or Call((0,), "last", 1), grid, out)
@@ -33,7 +33,7 @@ def first_output(model, cells=(1.0,), call=None):
 
 
 def forecast_call(spec):
-    return spec.output_schema(Columns(["x"], ["none"]), Options(horizon=1)).call
+    return spec.output_schema(Columns(["x"], ["none"], ((),)), Options(horizon=1)).call
 
 
 def write(folder, files):

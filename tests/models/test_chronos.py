@@ -4,6 +4,7 @@ import os
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from loadtest.support.service import Service
@@ -88,6 +89,34 @@ def test_under_fill_zero_an_empty_cell_is_a_zero(config, device):
     values = 5.0 * (np.arange(271) % 9 == 0)
     assert deviations_apart(result, stock(BOLT, values, 28), values) < 1e-3
     assert sum(result["value_forecast"]) < 20  # 15 would be sold
+
+
+@pytest.mark.parametrize("pipeline", ["bolt", "two"])
+def test_a_partly_covered_cell_is_a_gap(config, device, pipeline):
+    values = history(24 * 60 + 3, gaps=0)
+    body = series(values, (3600 * np.arange(len(values))).tolist())
+    result = only(body, "step=1d&agg=sum", pipeline=pipeline, config=config, device=device)
+    days = np.append(values[:-3].reshape(-1, 24).sum(axis=1), np.nan)
+    expected = stock(BOLT if pipeline == "bolt" else str(config.parent / "two"), days, 24)
+    assert deviations_apart(result, expected, days) < 1e-3
+
+
+@pytest.mark.parametrize("last", ["2025-03-29 12:00", "2025-04-02 12:00", "2025-10-25 12:00", "2025-10-29 12:00"])
+def test_the_network_sees_cells_by_the_wall_clock(config, device, last):
+    times = pd.date_range(end=pd.Timestamp(last, tz="UTC") + pd.Timedelta("24h"), periods=324, freq="h")
+    wall = times.tz_convert("Europe/Berlin").tz_localize(None).as_unit("s").asi8 // 3600
+    values = 30 + 10 * np.sin(wall * np.pi / 12)
+    body = series(values[:300], times[:300].as_unit("s").asi8.tolist())
+    result = only(body, "tz=Europe/Berlin", pipeline="bolt", config=config, device=device)
+    context = pd.Series(values[:300]).groupby(wall[:300]).last().reindex(np.arange(-299, 1) + wall[299]).to_numpy()
+    assert deviations_apart(result, stock(BOLT, context, 25)[:, wall[300:] - wall[299] - 1], values) < 1e-3
+
+
+def test_one_or_two_readings_have_a_forecast(config, device):
+    body = {"series": [series([4], id="one"), series([4, 6], id="two")]}
+    results = run(body, "step=1min", pipeline="bolt", config=config, device=device)
+    assert results["one"]["value_forecast"] == [4] * 24
+    assert deviations_apart(results["two"], stock(BOLT, [4, 6], 24), [4, 6]) < 1e-3
 
 
 def test_more_series_than_one_pass_takes(config, device):

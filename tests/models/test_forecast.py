@@ -68,12 +68,61 @@ def test_intermittent_demand_counts_its_zeros_and_stays_non_negative(device):
     assert ((point > 0.5) & (point < 1.6) & (low == 0) & (high > point)).all()
 
 
-def test_too_little_data_gives_nulls_and_leaves_neighbours_alone(device):
+def test_one_or_two_readings_are_repeated_and_leave_neighbours_alone(device):
     good = hourly(daily_cycle(100), "good")
-    body = {"series": [hourly([1], "one"), hourly([1, None, None, 2], "two"), good, hourly([None] * 9, "none")]}
+    body = {"series": [hourly([-4], "one"), hourly([1, None, None, 3], "two"), good, hourly([None] * 9, "none")]}
     results = run(body, "step=1h", pipeline="forecast", device=device)
-    assert results.pop("good") == only(good, pipeline="forecast", device=device)
-    assert all(result[column] == [None] * 24 for result in results.values() for column in COLUMNS)
+    assert results["good"] == only(good, pipeline="forecast", device=device)
+    assert [results[name]["value_forecast"] for name in ("one", "two", "none")] == [[-4] * 24, [3] * 24, [None] * 24]
+    errors = np.log(9) / np.log(4) * np.sqrt(np.arange(1, 25))
+    np.testing.assert_allclose(results["one"]["value_q0.1"], -4 - 4 * errors)
+    np.testing.assert_allclose(results["two"]["value_q0.1"], np.maximum(3 - 2 * errors, 0))
+
+
+@pytest.mark.parametrize("cells_after_change", [-30, -1, 0, 1, 5, 30, 200])
+@pytest.mark.parametrize(
+    ("zone", "change", "freq"),
+    [
+        ("Europe/Berlin", "2025-03-30T01:00Z", "1h"),
+        ("America/Chicago", "2025-11-02T07:00Z", "15min"),
+        ("Australia/Lord_Howe", "2025-10-04T15:30Z", "30min"),
+    ],
+)
+def test_a_daily_peak_keeps_its_local_hour_across_a_clock_change(device, zone, change, freq, cells_after_change):
+    last = pd.Timestamp(change) + pd.Timedelta(freq) * cells_after_change
+    times = pd.date_range(last - pd.Timedelta("9D"), last + 100 * pd.Timedelta(freq), freq=freq)
+    frame = pd.DataFrame({"timestamp": times, "x": np.where(times.tz_convert(zone).hour == 18, 70.0, 20.0)})
+    result = transform(frame[:-100], "forecast", tz=zone, horizon=100, device=device)
+    assert result["timestamp"].tolist() == times[-100:].tolist()
+    for column in ("x_forecast", "x_q0.9"):
+        np.testing.assert_allclose(result[column], frame["x"][-100:], atol=1e-6)
+
+
+def test_a_trend_and_a_season_of_no_whole_days_go_by_elapsed_time(device):
+    times = pd.date_range("2025-03-25", periods=200, freq="h", tz="UTC")
+    for values, options in ((np.arange(200.0), {}), (np.arange(200.0) % 5, {"season": 5})):
+        frame = pd.DataFrame({"timestamp": times, "x": values})
+        result = transform(frame[:-24], "forecast", tz="Europe/Berlin", device=device, **options)
+        np.testing.assert_allclose(result["x_forecast"], values[-24:], atol=1e-6)
+
+
+def test_business_days_keep_their_weekday_across_holidays(device):
+    days = pd.bdate_range("2025-09-02", "2025-12-31").drop(["2025-10-13", "2025-11-11", "2025-11-27", "2025-12-25"])
+    frame = pd.DataFrame({"timestamp": days, "x": days.day_of_week**2 * 1.0})
+    result = transform(frame[:-10], "forecast", step="B", holidays="US", horizon=10, device=device)
+    np.testing.assert_allclose(result["x_forecast"], frame["x"][-10:], atol=1e-6)
+
+
+def test_sales_rows_give_each_item_its_daily_rate_from_one_day_on(device):
+    sold = {
+        "often": pd.date_range("2025-01-01", "2025-09-30", freq="3D"),
+        "old": pd.date_range("2025-01-01", "2025-01-09"),
+    }
+    rows = pd.concat(pd.DataFrame({"id": item, "timestamp": days, "units": 6}) for item, days in sold.items())
+    options = {"step": "1d", "agg": "sum", "fill": "zero", "end": "2025-10-01", "horizon": 28}
+    items = transform(rows, "forecast", device=device, **options).groupby("id")
+    assert set(items["timestamp"].min()) == {pd.Timestamp("2025-10-01", tz="UTC")}
+    assert items["units_forecast"].sum().to_dict() == pytest.approx({"often": 56, "old": 0}, abs=6)
 
 
 def test_tail_and_since_select_among_future_rows(device):

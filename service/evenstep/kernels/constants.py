@@ -6,7 +6,13 @@ from itertools import product
 import numpy as np
 
 TIE = 1 + 1e-9  # numbers within this ratio count as equal, so that rounding settles no choice
-FEWEST_READINGS = 3  # for any forecast
+FEWEST_READINGS = 3  # to fit a forecast; with fewer, the last is repeated
+
+# A first or last cell that the readings only partly cover.
+COMPARED_CELLS = 8  # the cells next to it, which tell how much of a cell is usually covered
+COMPARED_GAPS = 16  # the gaps next to it, which tell the cadence
+CYCLIC_CELL_HOURS = 23  # a cell this long spans a daily cycle, so even the mean of a part of it is biased
+UNCOVERED_PARTS = 100  # `start` or `end` may cut off a hundredth of a cell, as 23:59:59 does
 
 # Angles.
 ANGLE_SCALE = 1e10  # a computed angle is rounded to ten decimals

@@ -9,6 +9,7 @@ from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
+from evenstep.models.partial_cells import hide_partial_cells, restore_partial_cells
 
 _SCRATCH_BYTES_PER_CELL = 8 + 1 + 4 * 8
 
@@ -20,7 +21,7 @@ class AnomalySpec(ModelSpec):
 
     def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
         numbers = columns.suffixed("score", "expected")
-        return OutputSchema(Call(columns.value_indices), numbers, columns.suffixed("anomaly"))
+        return OutputSchema(Call(columns.value_indices, sources=columns.sources), numbers, columns.suffixed("anomaly"))
 
     def load(self, device: Device) -> Model:
         return Anomaly(device)
@@ -46,9 +47,11 @@ class Anomaly(Model):
         for index in call.inputs:
             scores = out.numbers[2 * index]
             expected = out.numbers[2 * index + 1]
-            device.over_series(
-                "hold_readings", batch, grid.numbers[index], grid.flags[index], held, observed, warm_from
-            )
+            column = grid.numbers[index]
+            # The first cell is in the warm-up, and has no score.
+            hidden = hide_partial_cells(device, batch, call, index, column, first_too=False)
+            device.over_series("hold_readings", batch, column, grid.flags[index], held, observed, warm_from)
+            restore_partial_cells(device, batch, hidden, column)
             device.over_tiles("match_windows", batch, held, observed, found)
             device.over_tiles("score_anomalies", batch, held, observed, found, warm_from, scores, expected)
             device.over_series("flag_onsets", batch, scores, out.flags[index])

@@ -9,6 +9,7 @@ from evenstep.core.options import Options
 from evenstep.kernels.constants import CANDIDATE_COUNT, SCRATCH_PER_CELL
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
+from evenstep.models.partial_cells import hide_partial_cells
 
 
 class ForecastSpec(ModelSpec):
@@ -19,7 +20,7 @@ class ForecastSpec(ModelSpec):
     def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
         quantiles = options.quantiles or ()
         zero_filled = tuple(fill == "zero" for fill in columns.fills)
-        call = Call(columns.value_indices, "future", options.horizon or 0, quantiles, zero_filled)
+        call = Call(columns.value_indices, "future", options.horizon or 0, quantiles, zero_filled, columns.sources)
         return OutputSchema(call, columns.suffixed("forecast", *(f"q{level}" for level in quantiles)), [])
 
     def load(self, device: Device) -> Model:
@@ -49,7 +50,8 @@ class Smoothing(Model):
         rows = device.xp.empty((batch.shape.rows, 3))
         levels = (0.5, *call.quantiles)
         for index, zero_filled in zip(call.inputs, call.zero_filled, strict=True):
-            column = grid.numbers[index], grid.flags[index], zero_filled
+            hide_partial_cells(device, batch, call, index, grid.numbers[index])  # the grid is not returned
+            column = batch.edges, grid.numbers[index], grid.flags[index], zero_filled
             device.over_series("smooth_and_forecast", batch, *column, call.length, longest_season, *scratch, rows)
             for position, level in enumerate(levels, index * len(levels)):
                 # A logistic distribution's quantile, in mean absolute errors. Its tails suit real data.

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 from pydantic import BaseModel, ConfigDict
@@ -15,6 +15,14 @@ from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
+
+
+class Source(NamedTuple):
+    """A column of readings that a value column is made from, and that may cover only part of a cell."""
+
+    column: int
+    agg: str
+    zero_filled: bool
 
 
 class Call(msgspec.Struct, frozen=True, array_like=True):
@@ -28,6 +36,8 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
     quantiles: tuple[float, ...] = ()
     zero_filled: tuple[bool, ...] = ()
     """For each input, whether an empty cell means zero."""
+    sources: tuple[tuple[Source, ...], ...] = ()
+    """For each input of a model that leaves out partly covered cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +60,8 @@ class Columns:
     names: list[str]
     fills: list[str]
     """Of the value columns, derived ones included, which come first."""
+    sources: tuple[tuple[Source, ...], ...]
+    """Of the same columns."""
 
     @property
     def values(self) -> list[str]:

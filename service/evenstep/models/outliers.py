@@ -7,6 +7,7 @@ from evenstep.core.options import Options
 from evenstep.kernels.device import Device, Scaling
 from evenstep.kernels.ops import moment_scales
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
+from evenstep.models.partial_cells import hide_partial_cells, restore_partial_cells
 
 
 class OutliersSpec(ModelSpec):
@@ -15,7 +16,8 @@ class OutliersSpec(ModelSpec):
     defaults: ClassVar = {"threshold": 2.0}
 
     def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
-        return OutputSchema(Call(columns.value_indices), columns.suffixed("score"), columns.suffixed("anomaly"))
+        call = Call(columns.value_indices, sources=columns.sources)
+        return OutputSchema(call, columns.suffixed("score"), columns.suffixed("anomaly"))
 
     def load(self, device: Device) -> Model:
         return Outliers(device)
@@ -31,7 +33,9 @@ class Outliers(Model):
         for index in call.inputs:
             column = grid.numbers[index]
             imputed = grid.flags[index]
+            hidden = hide_partial_cells(self._device, batch, call, index, column)
             scales = moment_scales(self._device, batch, column, Scaling.ZSCORE)
             self._device.over_tiles(
                 "score_outliers", batch, column, imputed, scales, out.numbers[index], out.flags[index]
             )
+            restore_partial_cells(self._device, batch, hidden, column)

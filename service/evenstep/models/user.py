@@ -131,6 +131,7 @@ class UserModel(Model):
             )
         rows = xp.array(result, np.float32, order="C").reshape(count, call.length, outputs)
         no_scales = xp.empty((0, 2))
+        sizes = call.length, call.length, outputs
         device.over_series(
-            "place_rows", batch, rows, call.length, outputs, False, no_scales, batch.shape.rows, out.numbers
+            "place_rows", batch, batch.edges, rows, *sizes, False, no_scales, batch.shape.rows, out.numbers
         )

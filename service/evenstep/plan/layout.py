@@ -15,9 +15,9 @@ from evenstep.core.names import Names
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, quote
-from evenstep.models.model import Columns, OutputSchema
+from evenstep.models.model import Columns, OutputSchema, Source
 from evenstep.plan.config import Pipeline
-from evenstep.plan.expressions import Expression, Term
+from evenstep.plan.expressions import Expression, Term, columns_of
 from evenstep.plan.recipe import Recipe
 
 Setting = TypeVar("Setting")
@@ -80,7 +80,9 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
 
     # An empty cell's count is a true zero.
     model_fills = ["zero" if agg == "count" else fill for agg, fill in zip(aggs, fills, strict=True)]
-    model_columns = Columns(grid_columns, model_fills + ["none"] * len(pipeline.derive))
+    derived = tuple(_with_column_indexes(pipeline, values))
+    sources = _sources(aggs, model_fills, derived)
+    model_columns = Columns(grid_columns, model_fills + ["none"] * len(derived), sources)
     schema = pipeline.model.output_schema(model_columns, options) if pipeline.model else None
     call = schema.call if schema else None
     future = call is not None and call.rows == "future"
@@ -99,7 +101,7 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
         version=pipeline.version,
         values=tuple(zip(aggs, fills, strict=True)),
         edges=options.edges == "nearest",
-        derived=tuple(_with_column_indexes(pipeline, values)),
+        derived=derived,
         features=tuple(features),
         call=call,
         widths=Widths(len(columns), len(calendar), len(columns) + reports_nulls, len(numbers), len(flags)),
@@ -142,6 +144,17 @@ def _with_column_indexes(pipeline: Pipeline, values: list[str]) -> Iterator[Expr
             else term
             for term in expression
         )
+
+
+def _sources(aggs: list[str], fills: list[str], derived: tuple[Expression, ...]) -> tuple[tuple[Source, ...], ...]:
+    """For each value column. `first` and `last` give one reading, which is as good from part of a cell."""
+    sources: list[tuple[Source, ...]] = [
+        () if agg in ("first", "last") else (Source(index, agg, fill == "zero"),)
+        for index, (agg, fill) in enumerate(zip(aggs, fills, strict=True))
+    ]
+    for expression in derived:
+        sources.append(tuple(sorted({source for index in columns_of(expression) for source in sources[int(index)]})))
+    return tuple(sources)
 
 
 def _outputs(

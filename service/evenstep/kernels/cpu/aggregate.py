@@ -18,12 +18,12 @@ _JUST_UNDER_ONE = 1 - 2.0**-40
 
 
 @inlined
-def _edge(s: Array, edges: Array, cell: int) -> int:
+def edge_of(s: Array, edges: Array, cell: int) -> int:
     return s.first_edge + cell * s.step if s.step else edges[s.edge_at + cell]  # type: ignore[no-any-return]
 
 
 @compiled
-def _first_from(times: Array, edge: int) -> int:
+def first_from(times: Array, edge: int) -> int:
     low, high = 0, len(times)
     while low < high:
         middle = (low + high) // 2
@@ -71,24 +71,24 @@ def _carry(
             continue
         cell = start + i
         if agg == Agg.INCREASE:
-            carried = rise(values, usable_from(values, _first_from(times, _edge(s, edges, cell))))
+            carried = rise(values, usable_from(values, first_from(times, edge_of(s, edges, cell))))
         else:
-            carried = values[usable_before(values, _first_from(times, _edge(s, edges, cell + 1)))]
+            carried = values[usable_before(values, first_from(times, edge_of(s, edges, cell + 1)))]
         out[s.cell_at + cell] = wrap_angle(carried) if agg == Agg.CIRCULAR_MEAN else carried
 
 
 @compiled
 def _look_outside(s: Array, edges: Array, times: Array, values: Array, agg: int, out: Array) -> None:
-    opens = _edge(s, edges, 0)
-    before = usable_before(values, _first_from(times, opens))
+    opens = edge_of(s, edges, 0)
+    before = usable_before(values, first_from(times, opens))
     out[EARLIER] = np.nan
     out[SKIPPED] = 0
-    out[HAS_LATER] = usable_from(values, _first_from(times, _edge(s, edges, s.cells))) < len(values)
+    out[HAS_LATER] = usable_from(values, first_from(times, edge_of(s, edges, s.cells))) < len(values)
     if before >= 0 and s.cells > 0:
         # Calendar cells before the grid are not listed, so take them to be as long as the longer of its first two.
-        width = _edge(s, edges, 1) - opens
+        width = edge_of(s, edges, 1) - opens
         if s.cells > 1:
-            width = max(width, _edge(s, edges, 2) - _edge(s, edges, 1))
+            width = max(width, edge_of(s, edges, 2) - edge_of(s, edges, 1))
         out[EARLIER] = wrap_angle(values[before]) if agg == Agg.CIRCULAR_MEAN else values[before]
         out[SKIPPED] = min(unsigned(opens - 1 - times[before]) // unsigned(width), unsigned(_MOST_SKIPPED))
 
@@ -122,10 +122,10 @@ def aggregate(
         for i in range(len(cells)):
             cells[i] = 0.0 if agg == Agg.COUNT else np.nan
             imputed[i] = True
-        origin = _edge(s, edges, start)
+        origin = edge_of(s, edges, start)
         step = s.step
-        at = _first_from(times, origin)
-        end = _first_from(times, _edge(s, edges, stop))
+        at = first_from(times, origin)
+        end = first_from(times, edge_of(s, edges, stop))
 
         # Walk the readings and not the cells: gaps fall at random, and each would be a mispredicted branch.
         while at < end:
@@ -134,13 +134,13 @@ def aggregate(
             if step:
                 cell = _cell_of(times[at], origin, step)
             else:
-                cell = _first_from(edges[s.edge_at + start : s.edge_at + stop], times[at] + 1) - 1
+                cell = first_from(edges[s.edge_at + start : s.edge_at + stop], times[at] + 1) - 1
             begin = at
-            edge = _edge(s, edges, start + cell + 1)
+            edge = edge_of(s, edges, start + cell + 1)
             while at < end and times[unsigned(at)] < edge:
                 at += 1
             if agg == Agg.TIME_MEAN:
-                count, cells[cell] = time_mean(times, values, begin, at, _edge(s, edges, start + cell), edge)
+                count, cells[cell] = time_mean(times, values, begin, at, edge_of(s, edges, start + cell), edge)
             elif agg == Agg.CIRCULAR_MEAN:
                 count, cells[cell] = circular_mean(values, begin, at)
             else:

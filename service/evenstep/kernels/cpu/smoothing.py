@@ -11,6 +11,7 @@ from evenstep.core.arrays import Array
 from evenstep.kernels.constants import CANDIDATES, FEWEST_READINGS, FIT_CELLS, FIT_SEASONS, MOST_ORIGINS, TIE
 from evenstep.kernels.cpu.launch import cells_of, compiled, kernel
 from evenstep.kernels.cpu.quantile import extremes
+from evenstep.kernels.cpu.seasons import next_shift, shift_at, shifts_of
 
 _PHI = 2
 _RHO = 4
@@ -42,8 +43,14 @@ def _survey(y: Array, season: int) -> tuple[int, int, float]:
 
 
 @compiled
+def _phase(shifts: Array, start: int, t: int, season: int) -> int:
+    """Of `y[t]`. Here and below, `start` is the cell of `y[0]`."""
+    return (t + shift_at(shifts, start + t) - shift_at(shifts, start)) % season
+
+
+@compiled
 def _smooth(
-    y: Array, drift: float, candidate: Array, seasonal: Array, echo: Array, trace: Array
+    y: Array, shifts: Array, start: int, drift: float, candidate: Array, seasonal: Array, echo: Array, trace: Array
 ) -> tuple[float, float]:
     """One candidate's RMS error a cell ahead and mean error up to a season ahead. Fills `trace` unless it is empty."""
     alpha, beta, phi, gamma, rho, carry = candidate
@@ -68,7 +75,11 @@ def _smooth(
     phase = 0
     lap = 1
     due = len(y) % span
+    jump = next_shift(shifts, start) - start
     for t in range(len(y)):
+        if t == jump:
+            phase = _phase(shifts, start, t, season)
+            jump = next_shift(shifts, start + t) - start
         if t == due:  # these restarts fall on the phase of the real forecast
             far_level = level
             far_trend = trend
@@ -126,7 +137,7 @@ def _weights(candidate: Array, season: int, lead: int) -> tuple[float, float, fl
 
 
 @compiled
-def _backtest(y: Array, season: int, trace: Array, winner: Array, lead: int) -> float:
+def _backtest(y: Array, shifts: Array, start: int, season: int, trace: Array, winner: Array, lead: int) -> float:
     """The mean absolute error of past forecasts this far ahead; 0 if there are none."""
     of_trend, of_residual, of_echo = _weights(winner, season, lead)
     stride = (len(y) - season) // MOST_ORIGINS + 1
@@ -136,6 +147,8 @@ def _backtest(y: Array, season: int, trace: Array, winner: Array, lead: int) -> 
     count = 0
     back = -lead % season
     for t in range(len(y) - 1 - lead, season - 2, -stride):
+        if len(shifts) and shift_at(shifts, start + t - back) != shift_at(shifts, start + t + lead):
+            continue  # the two cells differ in phase
         error = y[t + lead] - trace[t, _LEVEL] - of_trend * trace[t, _TREND] - of_residual * trace[t, _RESIDUAL]
         error -= trace[t - back, _SEASONAL] + of_echo * trace[t - back, _ECHO]
         if error == error:
@@ -160,16 +173,34 @@ def _readings(cells: Array, imputed: Array, zero_filled: bool, season: int) -> t
 
 
 @compiled
-def _forecast(cells: Array, imputed: Array, zero_filled: bool, season: int, horizon: int, out: Array) -> None:
+def _repeat_last(y: Array, gap: int, horizon: int, out: Array) -> None:
+    """A random walk from one or two readings. It moves by their difference, or by the size of the only one."""
+    error = abs(y[-1] - y[0]) if len(y) > 1 else abs(y[0])
+    for row in range(len(out)):
+        out[row, 0] = y[-1]
+        out[row, 1] = error * math.sqrt(gap + horizon - len(out) + row + 1)
+        out[row, 2] = 0.0 if min(y[0], y[-1]) >= 0 else -np.inf
+
+
+@compiled
+def _forecast(
+    cells: Array, imputed: Array, zero_filled: bool, shifts: Array, season: int, horizon: int, out: Array
+) -> None:
     y, gap = _readings(cells, imputed, zero_filled, season)
     readings, repeats, drift = _survey(y, season)
     if len(y) < 2 * season or 4 * repeats < readings:
         season = min(season, 1)  # a plain 1 would have Numba compile the callees again
         y, gap = _readings(cells, imputed, zero_filled, season)
         readings, repeats, drift = _survey(y, season)
-    if readings < FEWEST_READINGS:
+    if readings == 0:
         out[:] = np.nan
         return
+    if readings < FEWEST_READINGS:
+        _repeat_last(y, gap, horizon, out)
+        return
+    start = len(cells) - gap - len(y)
+    if season == 1:
+        shifts = shifts[:0]
     # Fit changes in units of the largest, so that neither level nor scale costs any digits.
     base = y[0]
     _, low, high = extremes(y)
@@ -186,7 +217,7 @@ def _forecast(cells: Array, imputed: Array, zero_filled: bool, season: int, hori
     least = np.inf
     chosen = 0
     for number in range(len(CANDIDATES)):
-        near, far = _smooth(y, drift, CANDIDATES[number], seasonal, echo, trace[:0])
+        near, far = _smooth(y, shifts, start, drift, CANDIDATES[number], seasonal, echo, trace[:0])
         # A trend is penalised, the more so on little data.
         penalty = 1.025 + 5 / repeats if CANDIDATES[number, _PHI] > 0 and near > exact else 1.0
         scores[number] = penalty * math.sqrt(max(near, exact)) * math.sqrt(max(far, exact))
@@ -194,21 +225,21 @@ def _forecast(cells: Array, imputed: Array, zero_filled: bool, season: int, hori
     while chosen < len(CANDIDATES) - 1 and not scores[chosen] <= least * TIE:
         chosen += 1
     winner = CANDIDATES[chosen]
-    near, _ = _smooth(y, drift, winner, seasonal, echo, trace)
+    near, _ = _smooth(y, shifts, start, drift, winner, seasonal, echo, trace)
     for phase in range(1, season):  # a phase that never had a reading borrows from the one before
         seasonal[phase] = seasonal[phase] if seasonal[phase] == seasonal[phase] else seasonal[phase - 1]
     floor = 0.0 if low >= 0 and not (winner[_PHI] > 0 and near <= exact) else -np.inf  # an exact line may cross 0
 
     spreads = np.empty(max(1, min(gap + horizon, (len(y) - season) // 2)))
     for i in range(len(spreads)):
-        spread = _backtest(y, season, trace, winner, i + 1)
+        spread = _backtest(y, shifts, start, season, trace, winner, i + 1)
         if i:
             spreads[i] = max(spread, spreads[i - 1])
         else:
             spreads[i] = spread if spread > exact else near  # the stride can miss every error of a sparse series
     for row in range(len(out)):
         lead = gap + horizon - len(out) + row + 1
-        phase = (len(y) + lead - 1) % season
+        phase = _phase(shifts, start, len(y) + lead - 1, season)
         of_trend, of_residual, of_echo = _weights(winner, season, lead)
         change = trace[-1, _LEVEL] + of_trend * trace[-1, _TREND] + of_residual * trace[-1, _RESIDUAL]
         # Past the back-test's reach, grow as a random walk. On little data the winner's own errors are too small.
@@ -223,6 +254,7 @@ def smooth_and_forecast(
     first: int,
     last: int,
     series: Array,
+    edges: Array,
     column: Array,
     imputed: Array,
     zero_filled: bool,
@@ -235,9 +267,8 @@ def smooth_and_forecast(
     """Each returned row's centre, mean absolute error and floor. Only the GPU needs the scratch arrays."""
     for index in range(first, last):
         s = series[index]
-        _forecast(
-            cells_of(s, column), cells_of(s, imputed), zero_filled, s.season, horizon, out[s.row_at : s.row_at + s.rows]
-        )
+        rows = out[s.row_at : s.row_at + s.rows]
+        _forecast(cells_of(s, column), cells_of(s, imputed), zero_filled, shifts_of(s, edges), s.season, horizon, rows)
 
 
 @kernel(ns_per_cell=0.1)

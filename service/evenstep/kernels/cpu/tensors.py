@@ -3,8 +3,8 @@
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.constants import FEWEST_READINGS
-from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, kernel
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel
+from evenstep.kernels.cpu.seasons import cell_in_place, shift_at, shifts_of
 
 
 @kernel(ns_per_cell=1)
@@ -33,11 +33,18 @@ def fill_window(
         out_first_null[index] = earlier or (position + 1) * any_null
 
 
+@inlined
+def _reading(cells: Array, imputed: Array, zero_filled: bool, shifts: Array, place: int) -> float:
+    cell = cell_in_place(shifts, len(cells), place) if len(shifts) else place
+    return float(cells[cell]) if cell >= 0 and (zero_filled or not imputed[cell]) else np.nan
+
+
 @kernel(ns_per_cell=2)
 def fill_context(
     first: int,
     last: int,
     series: Array,
+    edges: Array,
     column: Array,
     all_imputed: Array,
     zero_filled: bool,
@@ -47,25 +54,27 @@ def fill_context(
 ) -> None:
     """[series, length] of the last readings in [-1, 1], NaN elsewhere. Float32 could not hold a large level.
 
-    If `zero_filled`, the zeros in empty cells count as readings.
+    If `zero_filled`, the zeros in empty cells count as readings. Cells are spaced by the season, so an hour that the
+    clock skips is a gap, and one that it repeats appears once.
     """
+    readings = np.empty(length)
     for index in range(first, last):
         cells = cells_of(series[index], column)
         imputed = cells_of(series[index], all_imputed)
+        shifts = shifts_of(series[index], edges)
         start = len(cells) - length
-        count = 0
         low = np.inf
         high = -np.inf
-        for cell in range(max(start, 0), len(cells)):
-            if (zero_filled or not imputed[cell]) and np.isfinite(cells[cell]):
-                count += 1
-                low = min(low, cells[cell])
-                high = max(high, cells[cell])
-        centre = low / 2 + high / 2 if count >= FEWEST_READINGS else np.nan
+        for row in range(length):
+            value = _reading(cells, imputed, zero_filled, shifts, start + row) if start + row >= 0 else np.nan
+            readings[row] = value
+            if value == value:
+                low = min(low, value)
+                high = max(high, value)
+        centre = low / 2 + high / 2  # NaN if there is no reading
         unit = high / 2 - low / 2
-        for cell in range(start, len(cells)):
-            known = cell >= 0 and (zero_filled or not imputed[cell])
-            out[index, cell - start] = (cells[cell] - centre) / (unit or 1.0) if known else np.nan
+        for row in range(length):
+            out[index, row] = (readings[row] - centre) / (unit or 1.0)
         out_scales[index, 0] = centre
         out_scales[index, 1] = unit
 
@@ -75,21 +84,29 @@ def place_rows(
     first: int,
     last: int,
     series: Array,
+    edges: Array,
     tensor: Array,
     length: int,
+    horizon: int,
     outputs: int,
-    scaled: bool,
+    from_context: bool,
     scales: Array,
     _rows: int,
     out: Array,
 ) -> None:
-    """From [series, length, outputs] to each series' returned rows, undoing `fill_context` if `scaled`."""
+    """From [series, length, outputs] to each series' returned rows, which end at `horizon`.
+
+    If the tensor was predicted `from_context`, this undoes the scale and the spacing of `fill_context`.
+    """
     for index in range(first, last):
         s = series[index]
-        centre = scales[index, 0] if scaled else 0.0
-        unit = scales[index, 1] if scaled else 1.0
-        for output in range(outputs):
-            for row in range(s.rows):
-                out[output, s.row_at + row] = finite_or_nan(
-                    centre + unit * tensor[index, length - s.rows + row, output]
-                )
+        centre = scales[index, 0] if from_context else 0.0
+        unit = scales[index, 1] if from_context else 1.0
+        shifts = shifts_of(s, edges)
+        for row in range(s.rows):
+            place = horizon - s.rows + row
+            if from_context and len(shifts):
+                place += shift_at(shifts, s.cells + place) - shift_at(shifts, s.cells - 1)
+                place = min(max(place, 0), length - 1)
+            for output in range(outputs):
+                out[output, s.row_at + row] = finite_or_nan(centre + unit * tensor[index, place, output])

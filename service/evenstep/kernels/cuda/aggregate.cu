@@ -12,21 +12,6 @@ constexpr u64 MOST_SKIPPED = 1ULL << 60;
 // A cell with more readings than this is summarised by the whole block.
 constexpr i64 CROWDED = 4096;
 
-__device__ inline i64 edge(const Series& s, const i64* edges, i64 cell) {
-  // Unsigned, because the product alone may wrap around.
-  return s.step ? (i64)(s.first_edge + (u64)cell * s.step) : edges[s.edge_at + cell];
-}
-
-__device__ inline i64 first_from(const i64* times, i64 length, i64 edge) {
-  i64 low = 0, high = length;
-  while (low < high) {
-    i64 middle = (low + high) / 2;
-    if (times[middle] < edge) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 // What a cell gives to a gap: to the one before it a counter's first rise, else to the next its last reading.
 __device__ inline double carried_by(const double* values, i64 start, i64 stop, i64 agg) {
   if (agg == AGG_INCREASE) return rise(values, usable_from<OneThread>(values, start, stop));

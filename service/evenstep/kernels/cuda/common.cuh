@@ -23,6 +23,21 @@ constexpr i64 LOWEST = -HIGHEST - 1;
 
 __device__ inline double finite_or_nan(double x) { return isfinite(x) ? x : NULL_VALUE; }
 
+__device__ inline i64 edge(const Series& s, const i64* edges, i64 cell) {
+  // Unsigned, because the product alone may wrap around.
+  return s.step ? (i64)(s.first_edge + (u64)cell * s.step) : edges[s.edge_at + cell];
+}
+
+__device__ inline i64 first_from(const i64* times, i64 length, i64 edge) {
+  i64 low = 0, high = length;
+  while (low < high) {
+    i64 middle = (low + high) / 2;
+    if (times[middle] < edge) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 // A block's tile, and this thread's cell in it.
 struct Position {
   i64 index;  // of the series

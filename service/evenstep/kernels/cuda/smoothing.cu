@@ -14,7 +14,7 @@ struct ByPhase {
   __device__ double& operator[](i64 phase) const { return values[phase * CANDIDATE_COUNT]; }
 };
 
-struct Fit { i64 length, gap, season, readings, repeats; double drift; };
+struct Fit { i64 start, length, gap, season, readings, repeats; double drift; };
 
 __device__ inline Candidate candidate(int number) {
   const double* row = CANDIDATES + 6 * number;
@@ -58,10 +58,16 @@ __device__ Fit prepare_fit(const double* cells, const bool* imputed, i64 count, 
   readings = Candidates::reduce(readings, Sum());
   repeats = Candidates::reduce(repeats, Sum());
   run = Candidates::reduce(run, Sum());
-  return {length, count - end, season, readings, repeats, Candidates::reduce(rise, Sum()) / max(run, 1LL)};
+  return {start, length, count - end, season, readings, repeats, Candidates::reduce(rise, Sum()) / max(run, 1LL)};
 }
 
-__device__ Errors smooth(const double* y, const Fit& fit, Candidate c, ByPhase seasonal, ByPhase echo, State* trace) {
+__device__ inline i64 phase_of(const Fit& fit, Shifts shifts, i64 t) {
+  i64 phase = (t + shifts.at(fit.start + t) - shifts.at(fit.start)) % fit.season;
+  return phase < 0 ? phase + fit.season : phase;
+}
+
+__device__ Errors smooth(const double* y, const Fit& fit, Shifts shifts, Candidate c, ByPhase seasonal, ByPhase echo,
+                         State* trace) {
   int season = fit.season;
   int span = season > 1 ? season : 8;
   int length = fit.length;
@@ -86,7 +92,12 @@ __device__ Errors smooth(const double* y, const Fit& fit, Candidate c, ByPhase s
   int phase = 0;
   int lap = 1;
   int due = length % span;
+  i64 jump = shifts.next(fit.start) - fit.start;
   for (int t = 0; t < length; ++t) {
+    if (t == jump) {
+      phase = phase_of(fit, shifts, t);
+      jump = shifts.next(fit.start + t) - fit.start;
+    }
     if (t == due) {
       far_level = level;
       far_trend = trend;
@@ -148,7 +159,8 @@ __device__ inline int common_divisor(int a, int b) {
   return a;
 }
 
-__device__ double backtest(const double* y, const Fit& fit, const State* trace, const Candidate& winner, i64 lead) {
+__device__ double backtest(const double* y, const Fit& fit, Shifts shifts, const State* trace, const Candidate& winner,
+                           i64 lead) {
   Weights of = weights(winner, fit.season, lead);
   i64 stride = (fit.length - fit.season) / MOST_ORIGINS + 1;
   i64 back = (fit.season - lead % fit.season) % fit.season;
@@ -156,6 +168,7 @@ __device__ double backtest(const double* y, const Fit& fit, const State* trace, 
   double total = 0;
   int count = 0;
   for (i64 t = fit.length - 1 - lead; t > fit.season - 2; t -= stride) {
+    if (shifts.count && shifts.at(fit.start + t - back) != shifts.at(fit.start + t + lead)) continue;
     double error = y[t + lead] - trace[t].level - of.trend * trace[t].trend - of.residual * trace[t].residual;
     error -= trace[t - back].seasonal + of.echo * trace[t - back].echo;
     if (!isnan(error)) {
@@ -166,8 +179,8 @@ __device__ double backtest(const double* y, const Fit& fit, const State* trace, 
   return total / max(count, 1);
 }
 
-KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool* imputed, bool zero_filled,
-          i64 horizon, i64 longest_season, double* states, double* scratch, ForecastRow* out) {
+KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const i64* edges, const double* column, const bool* imputed,
+          bool zero_filled, i64 horizon, i64 longest_season, double* states, double* scratch, ForecastRow* out) {
   const Series& s = series[blockIdx.x];
   double* y = scratch + SCRATCH_PER_CELL * s.cell_at;
   double* spreads = y + s.cells;
@@ -176,10 +189,20 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   Fit fit = prepare_fit(column + s.cell_at, imputed + s.cell_at, s.cells, zero_filled, s.season, y);
   if (fit.length < 2 * fit.season || 4 * fit.repeats < fit.readings)
     fit = prepare_fit(column + s.cell_at, imputed + s.cell_at, s.cells, zero_filled, 1, y);
-  if (fit.readings < FEWEST_READINGS) {
+  if (fit.readings == 0) {
     for (i64 row = threadIdx.x; row < s.rows; row += CANDIDATE_COUNT) out[row] = {NULL_VALUE, NULL_VALUE, NULL_VALUE};
     return;
   }
+  if (fit.readings < FEWEST_READINGS) {
+    double latest = y[fit.length - 1];
+    double error = fit.length > 1 ? fabs(latest - y[0]) : fabs(y[0]);
+    double floor = fmin(y[0], latest) >= 0 ? 0 : -UNBOUNDED;
+    for (i64 row = threadIdx.x; row < s.rows; row += CANDIDATE_COUNT)
+      out[row] = {latest, error * sqrt((double)(fit.gap + horizon - s.rows + row + 1)), floor};
+    return;
+  }
+  Shifts shifts = shifts_of(s, edges);
+  if (fit.season == 1) shifts.count = 0;
   double base = y[0];
   double low = UNBOUNDED;
   double high = -UNBOUNDED;
@@ -200,7 +223,7 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   auto seasonal = [&](int number) { return ByPhase{states + number}; };
   auto echo = [&](int number) { return ByPhase{states + fit.season * CANDIDATE_COUNT + number}; };
   Candidate own = candidate(threadIdx.x);
-  Errors errors = smooth(y, fit, own, seasonal(threadIdx.x), echo(threadIdx.x), nullptr);
+  Errors errors = smooth(y, fit, shifts, own, seasonal(threadIdx.x), echo(threadIdx.x), nullptr);
   double penalty = own.phi > 0 && errors.near > exact ? 1.025 + 5.0 / fit.repeats : 1;
   double score =
       penalty * sqrt(errors.near < exact ? exact : errors.near) * sqrt(errors.far < exact ? exact : errors.far);
@@ -209,14 +232,15 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   double near = Candidates::reduce(threadIdx.x == chosen ? errors.near : 0, Sum());
   Candidate winner = candidate(chosen);
   if (threadIdx.x == chosen) {
-    smooth(y, fit, winner, seasonal(chosen), echo(chosen), trace);
+    smooth(y, fit, shifts, winner, seasonal(chosen), echo(chosen), trace);
     for (i64 phase = 1; phase < fit.season; ++phase)
       if (isnan(seasonal(chosen)[phase])) seasonal(chosen)[phase] = seasonal(chosen)[phase - 1];
   }
   __syncthreads();
 
   i64 reach = max(1LL, min(fit.gap + horizon, (fit.length - fit.season) / 2));
-  for (i64 i = threadIdx.x; i < reach; i += CANDIDATE_COUNT) spreads[i] = backtest(y, fit, trace, winner, i + 1);
+  for (i64 i = threadIdx.x; i < reach; i += CANDIDATE_COUNT)
+    spreads[i] = backtest(y, fit, shifts, trace, winner, i + 1);
   __syncthreads();
   if (threadIdx.x == 0) {
     if (!(spreads[0] > exact)) spreads[0] = near;
@@ -228,7 +252,7 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const double* column, const bool
   const State& last = trace[fit.length - 1];
   for (i64 row = threadIdx.x; row < s.rows; row += CANDIDATE_COUNT) {
     i64 lead = fit.gap + horizon - s.rows + row + 1;
-    i64 phase = (fit.length + lead - 1) % fit.season;
+    i64 phase = phase_of(fit, shifts, fit.length + lead - 1);
     Weights of = weights(winner, fit.season, lead);
     double change = last.level + of.trend * last.trend + of.residual * last.residual;
     double spread = spreads[min(lead, reach) - 1] * sqrt(fmax(1.0, (double)lead / reach)) * (1 + 2.0 / fit.repeats);

@@ -4,13 +4,13 @@ from importlib.resources import files
 
 import numpy as np
 
-from evenstep.core.batch import SERIES, TILE
+from evenstep.core.batch import NO_BOUND, SERIES, TILE
 from evenstep.kernels import constants
 from evenstep.kernels.device import CODES
 
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
-_HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh")
+_HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh", "seasons.cuh")
 
 
 def _constant(name: str, value: object) -> str:
@@ -22,6 +22,7 @@ def _constant(name: str, value: object) -> str:
 def source() -> str:
     fields = " ".join(f"{'double' if SERIES[name].kind == 'f' else 'i64'} {name};" for name in SERIES.names or ())
     parts = ["typedef long long i64;", f"constexpr int TILE = {TILE};", f"struct Series {{ {fields} }};"]
+    parts.append(f"constexpr i64 NO_BOUND = {NO_BOUND}LL;")
     for enum in CODES:
         parts.append(f"enum {{ {', '.join(f'{enum.__name__.upper()}_{code.name} = {code.value}' for code in enum)} }};")
     parts += [_constant(name, value) for name, value in vars(constants).items() if name.isupper() and name[0] != "_"]

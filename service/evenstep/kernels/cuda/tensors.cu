@@ -17,36 +17,44 @@ KERNEL(fill_window, const double* column, i64 position, i64 inputs, i64 window, 
 
 struct ContextScale { double centre, unit; };
 
-KERNEL(fill_context, const double* column, const bool* imputed, bool zero_filled, i64 length, float* out,
-       ContextScale* out_scales) {
+KERNEL(fill_context, const i64* edges, const double* column, const bool* imputed, bool zero_filled, i64 length,
+       float* out, ContextScale* out_scales) {
   const Series& s = series[blockIdx.x];
+  Shifts shifts = shifts_of(s, edges);
   auto reading = [&](i64 row) {
     i64 cell = s.cells - length + row;
+    if (cell >= 0 && shifts.count) cell = shifts.cell_in_place(s.cells, cell);
     return cell >= 0 && (zero_filled || !imputed[s.cell_at + cell]) ? column[s.cell_at + cell] : NULL_VALUE;
   };
-  int count = 0;
   double low = UNBOUNDED, high = -UNBOUNDED;
   for (i64 row = threadIdx.x; row < length; row += TILE) {
     double value = reading(row);
-    count += !isnan(value);
     low = fmin(low, value);
     high = fmax(high, value);
   }
-  count = Block::reduce(count, Sum());
   low = Block::reduce(low, Min());
   high = Block::reduce(high, Max());
-  double centre = count >= FEWEST_READINGS ? low / 2 + high / 2 : NULL_VALUE;
+  double centre = low / 2 + high / 2;  // NaN if there is no reading
   double unit = high / 2 - low / 2;
   for (i64 row = threadIdx.x; row < length; row += TILE)
     out[blockIdx.x * length + row] = (reading(row) - centre) / (unit ? unit : 1);
   if (threadIdx.x == 0) out_scales[blockIdx.x] = {centre, unit};
 }
 
-KERNEL(place_rows, const float* tensor, i64 length, i64 outputs, bool scaled, const ContextScale* scales, i64 rows,
-       double* out) {
+KERNEL(place_rows, const i64* edges, const float* tensor, i64 length, i64 horizon, i64 outputs, bool from_context,
+       const ContextScale* scales, i64 rows, double* out) {
   const Series& s = series[blockIdx.x];
-  ContextScale scale = scaled ? scales[blockIdx.x] : ContextScale{0, 1};
-  const float* returned = tensor + ((blockIdx.x + 1) * length - s.rows) * outputs;
-  for (i64 i = threadIdx.x; i < s.rows * outputs; i += TILE)
-    out[i % outputs * rows + s.row_at + i / outputs] = finite_or_nan(scale.centre + scale.unit * returned[i]);
+  ContextScale scale = from_context ? scales[blockIdx.x] : ContextScale{0, 1};
+  Shifts shifts = shifts_of(s, edges);
+  for (i64 i = threadIdx.x; i < s.rows * outputs; i += TILE) {
+    i64 row = i / outputs;
+    i64 output = i % outputs;
+    i64 place = horizon - s.rows + row;
+    if (from_context && shifts.count) {
+      place += shifts.at(s.cells + place) - shifts.at(s.cells - 1);
+      place = min(max(place, 0LL), length - 1);
+    }
+    float value = tensor[(blockIdx.x * length + place) * outputs + output];
+    out[output * rows + s.row_at + row] = finite_or_nan(scale.centre + scale.unit * value);
+  }
 }

@@ -17,6 +17,7 @@ from evenstep.core.batch import SERIES, Batch, BatchShape, OutputBuffer
 from evenstep.errors import InvalidInputError, SetupError, quote
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
+from evenstep.models.partial_cells import hide_partial_cells
 from evenstep.models.torch.context import TorchContext
 
 _PATCH = 16
@@ -64,6 +65,11 @@ class _Chronos(Model):
         self._lengths.append(pipeline.model_context_length)
         self._level_indices: dict[tuple[float, ...], Any] = {}
 
+    @property
+    def _block(self) -> int:
+        """The network predicts a multiple of this many cells."""
+        return self._steps
+
     @abstractmethod
     def _predict(self, contexts: Any, horizon: int) -> Any:
         """[series, levels, at least horizon] from [series, one of the lengths]."""
@@ -101,18 +107,22 @@ class _Chronos(Model):
         groups = self._groups(batch.host_series["cells"])
         length = groups[0][1]
         outputs = 1 + len(call.quantiles)
+        # A skipped hour moves rows further ahead, so keep all that the network gives for this horizon.
+        predicted = math.ceil(call.length / self._block) * self._block if batch.shape.edges else call.length
         contexts = device.xp.empty((count, length), np.float32)
         scales = device.xp.empty((count, 2))
         with self._scope(call):
             level_indices = self._find_levels(call.quantiles)
             for index, zero_filled in zip(call.inputs, call.zero_filled, strict=True):
-                column = grid.numbers[index], grid.flags[index], zero_filled
+                hide_partial_cells(device, batch, call, index, grid.numbers[index])  # the grid is not returned
+                column = batch.edges, grid.numbers[index], grid.flags[index], zero_filled
                 device.over_series("fill_context", batch, *column, length, contexts, scales)
-                forecasts = self._by_group(batch, groups, torch_context.tensor(contexts), call.length)
+                forecasts = self._by_group(batch, groups, torch_context.tensor(contexts), predicted)
                 rows = torch_context.array(forecasts.transpose(1, 2).index_select(2, level_indices))
                 target = out.numbers[index * outputs : (index + 1) * outputs]
+                sizes = predicted, call.length, outputs
                 device.over_series(
-                    "place_rows", batch, rows, call.length, outputs, True, scales, batch.shape.rows, target
+                    "place_rows", batch, batch.edges, rows, *sizes, True, scales, batch.shape.rows, target
                 )
 
     def _groups(self, cells: Ints) -> list[tuple[int, int]]:
@@ -192,6 +202,10 @@ class _Bolt(_Chronos):
 
 
 class _Chronos2(_Chronos):
+    @property
+    def _block(self) -> int:
+        return int(self._network.chronos_config.output_patch_size)
+
     def _predict(self, contexts: Any, horizon: int) -> Any:
         if horizon > self._steps:
             raise InvalidInputError(
@@ -199,7 +213,7 @@ class _Chronos2(_Chronos):
                 code="invalid_option",
                 option="horizon",
             )
-        patches = math.ceil(horizon / self._network.chronos_config.output_patch_size)
+        patches = math.ceil(horizon / self._block)
 
         def forward(chunk: Any) -> Any:
             # A group each: series in one group would learn from each other, and so from other clients' data.

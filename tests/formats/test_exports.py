@@ -97,6 +97,11 @@ EXPORTS = {
         "",
         {"0": {"time": [*HOURS, "2026-03-16T23:00"], "T": [71, 75, 30]}},
     ),
+    "a buoy": (
+        "#YY,MM,DD,hh,mm,WSPD\n#yr,mo,dy,hr,mn,m/s\n2026,03,16,08,00,5\n",
+        "",
+        {"0": {"time": HOURS[:1], "WSPD": [5]}},
+    ),
     "DWD": (
         "STATIONS_ID;MESS_DATUM;TT_TU;eor\n   44;2026031608;   2.5;eor\n   44;2026031609;  -999;eor\n",
         "missing_values=-999",
@@ -145,6 +150,12 @@ EXPORTS = {
         {"101": {"time": ["2026-01-01", "2026-02-01"], "value": [1.5, 2]}, "102": {}},
     ),
 }
+
+
+@pytest.mark.parametrize("name", ["Campbell TOA5", "yfinance", "yfinance with two tickers", "NASA POWER", "JHU"])
+def test_a_spreadsheet_may_pad_every_line(name):
+    body, query, _ = EXPORTS[name]
+    assert read("".join(f"{line},,\n" for line in body.splitlines()), query) == read(body, query)
 
 
 @pytest.mark.parametrize("name", EXPORTS)

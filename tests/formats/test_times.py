@@ -78,6 +78,13 @@ def test_an_hour_column_completes_dates_that_repeat():
     hourly = read(csv("id,date,hour", "a,2026-03-16,0", "a,2026-03-16,1"))["a"]
     assert hourly == {"time": ["2026-03-16", "2026-03-16T01:00"], "hour": [0, 1], "x": [1, 1]}
     assert read(csv("date,hour", "2026-03-16,7", "2026-03-17,9"))["0"]["time"] == ["2026-03-16", "2026-03-17"]
+    unclear = csv("date,hour", "2026-03-16,1", "2026-03-16,2")
+    assert (error_of(unclear).option, read(unclear, "step=1d")["0"]["x"]) == ("snap", [1, 1])
+
+
+def test_start_and_end_clocks():
+    body = csv("Datum,von,bis", "16.03.2026,23:45,00:00")
+    assert (read(body)["0"]["time"], error_of(body, "snap=end").option) == (["2026-03-16T23:45"], "snap")
 
 
 @pytest.mark.parametrize(
@@ -89,6 +96,7 @@ def test_an_hour_column_completes_dates_that_repeat():
         (series([2026031623, 2026031683]), ["2034-03-15T10:33:43", "2034-03-15T10:34:43"]),
         (series(["1999", "2000"]), ["1999-01-01", "2000-01-01"]),
         (series([1980, 2040]), ["1970-01-01T00:33", "1970-01-01T00:34"]),
+        (csv("period", 202512, 202601), ["2025-12-01", "2026-01-01"]),
         (csv("timestamp", 1999, 2000), ["1999-01-01", "2000-01-01"]),
         (csv("Year", 1695, "1696.0"), ["1695-01-01", "1696-01-01"]),
     ],

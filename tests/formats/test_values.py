@@ -82,13 +82,15 @@ def test_the_fast_paths_decline_what_they_do_not_do(option):
         ("$1,200.50", "($3.00)", "N/A"),
         ("US$ 1200.5", "US$ -3", "-"),
         ("1.200,50\u00a0€", "\u22123,00\u00a0€", ""),
+        ("1200.5", "(3)", ""),
+        ("1.200,5", "3,0-", ""),
         ("1200.5%", "-3%", ""),
         ("1200.5 °C", "-3 °C", "--"),
         ("1200.5 W/m2", "-3W/m2", ""),
         ("1200.5 EUR", "-3 EUR", ""),
     ],
 )
-def test_one_unit_throughout(texts):
+def test_one_unit_throughout_and_the_minus_signs_of_accounts(texts):
     assert read(column(*texts))["0"]["x"] == [1200.5, -3, None]
 
 

@@ -9,7 +9,7 @@ TIME_NAMES = frozenset({"timestamp", "time", "ds", "date", "datetime", "_time", 
 ID_NAMES = frozenset({"id", "unique_id", "item_id", "series", "entity_id"})
 
 _PARTS = {
-    "year": r"year|yr|yyyy|jahr",
+    "year": r"year|yr|yyyy|yy|jahr",
     "quarter": r"quarter|qtr",
     "month": r"month|mo|mon|mm|monat",
     "week": r"week|wk",
@@ -24,6 +24,7 @@ _NOTE = r"notes?|comments?|remarks?|annotations?|description|message|status|attr
 _CALENDAR = r"weekday|dow|day ?of ?week|day(?: name)?|month(?: name)?|holiday"
 _UNIT = r"units?|uom|einheit|currency|unit of measure(?:ment)?"
 _QUANTITY = r"(?:field|measurement|measure|metric|variable|parameter|element|signal|indicator)(?: name)?"
+_SUBJECT = r"site|sensor|host|device|meter|machine|asset|store|shop|location|product|item|customer"
 _TIME_WORD = r"date|time|stamp|timestamp|tmstamp|datetime|datum|zeit|uhrzeit|zeitstempel|fecha|hora|yyyymmdd"
 _LONGEST_NAME = 100
 
@@ -69,6 +70,11 @@ def names_a_row_index(name: str) -> bool:
 
 def names_a_key(name: str) -> bool:
     return _ends_with(r"id|uuid|code|key|sku|ticker|symbol|tag|serial|station", name)
+
+
+def names_a_subject(name: str) -> bool:
+    """A thing that series are commonly kept for."""
+    return _is(rf"(?:{_SUBJECT})(?: name)?", name)
 
 
 def names_a_name(name: str) -> bool:

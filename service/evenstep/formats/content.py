@@ -17,7 +17,7 @@ from evenstep.formats.columns import (
     tidy,
     value_type,
 )
-from evenstep.formats.number_text import AMOUNT, MARKS, NUMBER, STATES, is_missing
+from evenstep.formats.number_text import AMOUNT, MARKS, NUMBER, STATES, is_missing, with_leading_minus
 from evenstep.formats.time_text import CLOCK, TIME
 
 _LONGEST_SAMPLE = 100
@@ -33,9 +33,9 @@ class Content(Enum):
     """Whole numbers that a typed source holds as text: labels, unless there are no other numbers."""
     BOOLEAN = auto()
     SWITCH = auto()
-    """The words on and off: a value, unless they tell series apart."""
+    """Words for two states, such as on and off. They are the id only if they tell series apart."""
     MAYBE_NUMBER = auto()
-    """Text that can be read as numbers, such as yes and no: labels, unless there are no other values."""
+    """Amounts in several units, or marks for missing: labels, unless there are no other values."""
     TEXT = auto()
     BINARY = auto()
     OTHER = auto()
@@ -101,9 +101,11 @@ def _judge(texts: pa.Array, from_text: bool, missing_values: tuple[str, ...]) ->
     present = present.filter(~matches(present, MARKS))
     if len(present) == 0:
         return Content.MAYBE_NUMBER
+    if matches(with_leading_minus(present), NUMBER).all():
+        return Content.NUMBER
     if not matches(present, f"{AMOUNT}|{'|'.join(STATES)}").all():
         return Content.TEXT
-    for content, pattern in ((Content.BOOLEAN, "true|false"), (Content.SWITCH, "on|off")):
+    for content, pattern in ((Content.BOOLEAN, "true|false"), (Content.SWITCH, "|".join(STATES))):
         if matches(present, pattern).all():
             return content
     amounts = pc.extract_regex(present, f"^{AMOUNT}$")

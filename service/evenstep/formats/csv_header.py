@@ -50,6 +50,10 @@ class _Line(NamedTuple):
     def is_words(self) -> bool:
         return not any(map(self.holds, (_is_time, _is_number, _is_missing)))
 
+    def names_all_of(self, row: "_Line") -> bool:
+        """The first column may go unnamed."""
+        return all(name or not cell for name, cell in zip(self.cells[1:], row.cells[1:], strict=False))
+
     def holds(self, test: Callable[[str], object]) -> bool:
         return any(bool(cell and test(cell[:_LONGEST_CELL].lower())) for cell in self.cells)
 
@@ -110,7 +114,9 @@ def _naming_a_time(lines: list[_Line], time_names: frozenset[str]) -> int | None
         for column, name in enumerate(line.cells):
             if fold(name.lstrip("#")) not in time_names or line.holds(_is_time):
                 continue
-            skipped = len(_subheadings(lines, index)) if all(line.cells[1:]) else 0
+            skipped = len(_subheadings(lines, index))
+            if skipped and not line.names_all_of(lines[index + skipped + 1]):
+                skipped = 0
             below = (other for other in lines[index + 1 :] if len(other.cells) > column and not other.is_comment)
             if any(re.search(r"\d", other.cells[column]) for other in islice(below, max(2, skipped + 1))):
                 return index
@@ -122,7 +128,7 @@ def _dates_across(lines: list[_Line]) -> int | None:
     fullest = max((len(line.cells) - line.cells.count("") for line in lines if not line.is_comment), default=0)
     for index, line in enumerate(lines[:-1]):
         if not line.is_comment and len(line.cells) - line.cells.count("") == fullest:
-            dates = [at for at, cell in enumerate(line.cells) if names_a_date(cell)]
+            dates = list(filter(names_a_date, line.cells))
             is_first = not any(len(other.cells) == len(line.cells) and _is_names(other) for other in lines[:index])
             is_wide = len(dates) > 1 and 2 * len(dates) >= min(fullest, 8) and not lines[index + 1].holds(_is_time)
             return index if is_wide and is_first else None
@@ -143,26 +149,25 @@ def _above_the_times(lines: list[_Line]) -> int | None:
                 )
             words = [i for i in above if lines[i].is_words]
             names = [i for i in words if not lines[i].is_comment and not _is_units(lines, i)] or words
-            named = _named_as_time(lines, index)
-            return named if named is not None else names[-1] if names else above[0]
+            if (named := _named_as_time(lines, index)) is not None:
+                return named
+            return names[-1] if names else above[0]
     return None
 
 
 def _above_the_numbers(lines: list[_Line]) -> int | None:
     """For rows whose times are digits, such as 20260131 or a year, a month and a day."""
-    width = Counter(len(line.cells) for line in lines if line.holds(_is_number)).most_common(1)
-    for index, line in enumerate(lines):
-        if not line.is_comment and line.holds(_is_number) and len(line.cells) == width[0][0]:
-            block = _words_above(lines, index)
-            if block:
-                named = _named_as_time(lines, index)
-                fullest = min(
-                    (i for i in block if not lines[i].is_comment),
-                    key=lambda i: lines[i].cells.count(""),
-                    default=block[-1],
-                )
-                return fullest if named is None else named
-    return None
+    rows = [i for i, line in enumerate(lines) if not line.is_comment and line.holds(_is_number)]
+    if not rows:
+        return None
+    ((width, _),) = Counter(len(lines[i].cells) for i in rows).most_common(1)
+    first_row = next(i for i in rows if len(lines[i].cells) == width)
+    if (named := _named_as_time(lines, first_row)) is not None:
+        return named
+    block = _words_above(lines, first_row)
+    if plain := [i for i in block if not lines[i].is_comment]:
+        return min(plain, key=lambda i: lines[i].cells.count(""))
+    return next((i for i in reversed(block) if i == block[0] or not _is_units(lines, i)), None)
 
 
 def _words_above(lines: list[_Line], index: int) -> list[int]:
@@ -173,10 +178,10 @@ def _words_above(lines: list[_Line], index: int) -> list[int]:
 
 def _named_as_time(lines: list[_Line], first_row: int) -> int | None:
     """The line of words above a row that has a name such as "Date/Time", and no blank names."""
-    block = _words_above(lines, first_row)
-    return next(
-        (i for i in reversed(block) if all(lines[i].cells[1:]) and any(map(names_a_time, lines[i].cells))), None
-    )
+    for index in reversed(_words_above(lines, first_row)):
+        if lines[index].names_all_of(lines[first_row]) and any(map(names_a_time, lines[index].cells)):
+            return index
+    return None
 
 
 def _first_line(lines: list[_Line]) -> int | None:
@@ -186,8 +191,9 @@ def _first_line(lines: list[_Line]) -> int | None:
 def _names(lines: list[_Line], index: int, below: list[_Line]) -> list[str]:
     names = [lines[index].cells[0].lstrip("# "), *lines[index].cells[1:]]
     labelled = len(list(takewhile(bool, names)))
-    levels = [lines[i].cells[labelled:] for i in _words_above(lines, index) if all(lines[i].cells[labelled:])]
-    if labelled < len(names) and not any(names[labelled:]) and levels:
+    row = next((line for line in lines[index + 1 :] if not line.is_comment), _Line(names, 0))
+    levels = [lines[i].cells[labelled:] for i in _words_above(lines, index) if lines[i].names_all_of(row)]
+    if any(row.cells[labelled:]) and not any(names[labelled:]) and levels:
         # pandas gives its index's names a line of their own, under the levels of the columns' names.
         unique = [level for level in levels if _are_unique(level)]
         names[labelled:] = unique[0] if unique else _joined(levels)
@@ -196,14 +202,14 @@ def _names(lines: list[_Line], index: int, below: list[_Line]) -> list[str]:
         longer = _joined([names, below[0].cells])
         names = [name if counts[name] == 1 or not name else longer[at] for at, name in enumerate(names)]
     # A separator may end the header alone, or the rows alone.
-    row = next((line.cells for line in lines[index + 1 :] if not line.is_comment), names)
-    if not any(names[len(row) :]) and not any(row[len(names) :]):
-        names = (names + [""] * len(row))[: len(row)]
+    width = len(row.cells)
+    if not any(names[width:]) and not any(row.cells[len(names) :]):
+        names = (names + [""] * width)[:width]
     return names
 
 
 def _are_unique(names: list[str]) -> bool:
-    return len(set(names)) == len(names)
+    return len(set(names) - {""}) == len(names) - names.count("")
 
 
 def _joined(levels: list[list[str]]) -> list[str]:

@@ -14,15 +14,20 @@ from evenstep.formats.column_names import (
     names_a_key,
     names_a_name,
     names_a_quantity,
+    names_a_subject,
     names_a_unit,
     names_an_annotation,
 )
 from evenstep.formats.columns import Column, as_text, distinct, is_text, to_mask
-from evenstep.formats.content import Content
+from evenstep.formats.content import Content, all_match
 from evenstep.formats.roles import Roles, several_ids
 
 _FEWEST_TIMES = 2
 _SAMPLED_ROWS = 10_000
+_MEASURE = (
+    r".*[%°/].*|[kmg]?(?:wh?|va|var|varh|v|a|pa|bar|hz|j)|[cfk]|deg.*|celsius"
+    r"|[cmk]?m[23³]?|[mk]?g|l|pp[mb]|rpm|psi|percent"
+)
 _LABELS = (Content.TEXT, Content.DIGITS, Content.MAYBE_NUMBER, Content.BINARY)
 
 
@@ -124,10 +129,13 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
         ((name, only),) = labels.items()
         if roles.left_over[name] is Content.SWITCH:
             is_id = Timeline(one_series, times).ties_differ_in(only)
-        elif roles.left_over[name] is Content.BINARY:  # one that differs in every row is a key of rows, or a payload
+        elif roles.left_over[name] in (Content.BINARY, Content.MAYBE_NUMBER):
+            # One that differs in nearly every row is a key of rows, a payload or a value.
             is_id = 2 * only.size <= len(times) or times.min() == times.max()
+        elif names_a_unit(name):  # or a unit of a plant
+            is_id = only.size > 1 or not all_match(columns[name][:1], _MEASURE)
         else:
-            is_id = only.size == 1 or Timeline(one_series, times).is_split_by(only)
+            is_id = only.size > 1 and Timeline(one_series, times).is_split_by(only)
         return (name,) if is_id else ()
 
     rivals = [
@@ -146,12 +154,14 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
     if any(labels[name].varies_within(labels[finest].codes) for name in rivals):
         raise several_ids(rivals)
 
+    if labels[finest].size == 1 or names_a_key(finest) or names_a_subject(finest):
+        return (finest,)
     coarser = [labels[name] for name in rivals if labels[name].size < labels[finest].size]
-    if (coarser or 1 < len(times) == labels[finest].size) and not names_a_key(finest):
-        series = max(coarser, key=lambda each: each.size).codes if coarser else one_series
-        if len(rivals) > 1 and not Timeline(series, times).is_split_by(labels[finest]):
-            raise several_ids(rivals)
-    return (finest,)
+    is_code_and_name = len(rivals) > 1 and not coarser and labels[finest].size < len(times)
+    series = max(coarser, key=lambda each: each.size).codes if coarser else one_series
+    if is_code_and_name or Timeline(series, times).is_split_by(labels[finest]):
+        return (finest,)
+    raise several_ids(rivals)
 
 
 def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, timeline: Timeline) -> None:

@@ -24,7 +24,8 @@ from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_reply import errors_json
 from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.rows import Rows
-from evenstep.formats.times import TimeInput, check_times, epoch_unit, parse_times
+from evenstep.formats.times import TimeInput, check_times, parse_times
+from evenstep.formats.typed_times import epoch_unit
 
 _INTEGERS = {
     f"{sign}INT{bits}": f"<{'u' if sign else 'i'}{bits // 8}" for sign in ("", "U") for bits in (8, 16, 32, 64)

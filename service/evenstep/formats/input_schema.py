@@ -16,7 +16,8 @@ from evenstep.core.source import Source, TimeColumn
 from evenstep.formats.columns import Column, as_text, cell, is_number, is_text, value_type
 from evenstep.formats.stated_zones import fixed_offset, to_local, zone_of_type, zone_with_offsets
 from evenstep.formats.time_templates import ISO_DATE, ISO_LOCAL, ISO_ZONED, fields_of
-from evenstep.formats.times import Kind, TimeInput, Times
+from evenstep.formats.times import TimeInput
+from evenstep.formats.typed_times import Kind, Times
 
 _DIGIT_DATE = "{year}{month:02}{day:02}"
 _DATES = (

@@ -5,6 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import Column, sample
 from evenstep.formats.dates import DATE
 from evenstep.formats.time_text import UNTIL
@@ -19,6 +20,15 @@ _FORMS = (
 _TIGHT = re.compile(r"(.*[ tT])(\d\d?):(\d\d)-(\d\d?):(\d\d)\s*", re.ASCII)
 _has_separator = re.compile(rf"{UNTIL}|/(?:\d{{4}}-|p)").search
 _LONGEST_INTERVAL = 100
+
+
+def read_by_its_start(name: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"the intervals that end in column {quote(name)} are read by their starts; leave out snap=end",
+        code="inapplicable_option",
+        column=name,
+        option="snap",
+    )
 
 
 def has_tight_intervals(column: Column, first: str) -> bool:

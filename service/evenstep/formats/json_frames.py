@@ -59,7 +59,8 @@ def frame_of(document: dict[str, Any], limits: Limits) -> JsonFrame | None:
     if isinstance(document.get("data"), list) and isinstance(document.get("columns", document.get("index")), list):
         return _split(document, limits)
     if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-        return JsonFrame(by_name(list(document), values))
+        holds_objects = all(value and isinstance(value[0], dict) for value in values)
+        return None if holds_objects else JsonFrame(by_name(list(document), values))
     if values and all(isinstance(value, dict) for value in values):
         inner = list(dict.fromkeys(chain.from_iterable(values)))
         if _is_index(list(document), inner):

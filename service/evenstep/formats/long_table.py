@@ -11,6 +11,7 @@ from evenstep.core.limits import check_column_count
 from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
+from evenstep.core.steps import FIXED
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.column_names import ID_NAMES, TIME_NAMES, names_an_annotation, time_part
 from evenstep.formats.columns import Column, is_number, is_text, take, value_type, without_runs
@@ -19,9 +20,10 @@ from evenstep.formats.ids import reject_missing_ids, rows_by_id, without_id
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.numbers import read_numbers
 from evenstep.formats.roles import Roles, find_roles
-from evenstep.formats.rows import Rows, no_readings
+from evenstep.formats.rows import Rows, count_from_one, no_readings
 from evenstep.formats.time_parts import join_time_parts
-from evenstep.formats.times import TimeInput, Times, check_times, parse_times
+from evenstep.formats.times import TimeInput, check_times, parse_times
+from evenstep.formats.typed_times import Times
 from evenstep.formats.wide_table import date_columns, melt
 
 
@@ -52,20 +54,18 @@ def read_table(
 def read_with_roles(
     columns: dict[str, Column], options: Options, faults: Faults, text: TextSource | None = None
 ) -> tuple[Readings, Roles]:
+    """Also gives the roles that the columns turned out to have."""
     if not columns:
         raise no_readings()
     columns = {name: without_runs(column) for name, column in columns.items()}
     if len(next(iter(columns.values()))) == 0:
         return _read_empty(columns, options, faults)
-    number = text.number if text else None
-    if dates := date_columns(columns, options, from_text=text is not None):
-        columns, roles = melt(columns, dates, options, from_text=text is not None)
-        return _read(columns, roles, options, faults, text, lambda row: (number or _from_one)(row // len(dates)))
-    return _read(columns, find_roles(columns, options, from_text=text is not None), options, faults, text, number)
-
-
-def _from_one(row: int) -> int:
-    return row + 1
+    from_text = text is not None
+    number = text.number if text else count_from_one
+    if dates := date_columns(columns, options, from_text=from_text):
+        columns, roles = melt(columns, dates, options, from_text=from_text)
+        return _read(columns, roles, options, faults, text, lambda row: number(row // len(dates)))
+    return _read(columns, find_roles(columns, options, from_text=from_text), options, faults, text, number)
 
 
 def _read(
@@ -74,11 +74,14 @@ def _read(
     options: Options,
     faults: Faults,
     text: TextSource | None,
-    number: Callable[[int], int] | None,
+    number: Callable[[int], int],
 ) -> tuple[Readings, Roles]:
+    """The rows settle what names and types left open: which column is the id, and whether an hour is in the time."""
+
     def rows_of(ids: tuple[str, ...]) -> Rows:
         rows = rows_by_id({name: columns[name] for name in ids}, len(time.column), faults, trim=text is not None)
-        return replace(rows, number=number) if number else rows
+        rows.number = number
+        return rows
 
     time = _time_input(columns, roles.time, options)
     times = parse_times(time, options, from_text=text is not None)
@@ -91,7 +94,9 @@ def _read(
     reject_missing_ids(rows, roles.ids)
     if roles.hour and Timeline(rows.series(), times.ns).ties_differ_in(Labels.of(columns[roles.hour])):
         roles = _with_hour(roles, roles.hour, options)
-        time = _time_input(columns, roles.time, options)
+        # In cells of whole days it does not matter whether an hour starts or ends its interval.
+        by_day = options.step and options.step.unit != FIXED and options.snap is None
+        time = _time_input(columns, roles.time, options.model_copy(update={"snap": "floor"}) if by_day else options)
         times = parse_times(time, options, from_text=text is not None)
     check_times(time, times, rows)
     if roles.left_over and options.id_column is None:

@@ -26,11 +26,16 @@ def _style(mark: str, separator: str) -> str:
 STYLES = {"point": _style(r"\.", ","), "comma": _style(",", r"\.")}
 NUMBER = "|".join(STYLES.values())
 
-_CURRENCY = "(?:us|[acr])?[$]|[€£¥₹₩]|usd|eur|gbp|chf"
+_CURRENCY = "(?:us|[acr])?[$]|[€£¥₹₩]|(?:usd|eur|gbp|chf) "
 # A unit cannot start with what could go on a number, so that 1.234,5 and 5- have none.
-_UNIT = r"(?:m[23]|[^\d\s.,)+-])(?:m[23]|[^\d\s)]){0,7}"
+_UNIT = r"(?:m[23]|[^\d\s.,)+-])(?:m[23]|[^\d\s)]){0,5}"
 AMOUNT = rf"(?P<sign>[-(]?)(?P<before>{_CURRENCY}|) ?(?P<number>{NUMBER}) ?(?P<after>{_UNIT}|)(?P<close>\)?)"
 """A number with a currency or a unit. Accounts write a negative one in brackets."""
+
+
+def with_leading_minus(texts: pa.Array) -> pa.Array:
+    """Accounts write -5 as (5) or as 5-."""
+    return pc.replace_substring_regex(texts, r"^(?:\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-)$", r"-\1\2")
 
 
 def is_missing(texts: pa.Array, missing_values: tuple[str, ...], pattern: str = MISSING) -> Mask:

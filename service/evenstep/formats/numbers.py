@@ -28,7 +28,7 @@ from evenstep.formats.columns import (
     trim,
     value_type,
 )
-from evenstep.formats.number_text import AMOUNT, MARKS, MISSING, STATES, STYLES, is_missing
+from evenstep.formats.number_text import AMOUNT, MARKS, MISSING, STATES, STYLES, is_missing, with_leading_minus
 from evenstep.formats.rows import Rows
 
 _JSON_NUMBERS = list[float | None]
@@ -156,7 +156,7 @@ class _Spellings:
 
     def __init__(self, column: Column, missing_values: tuple[str, ...]) -> None:
         values, self.rows = distinct(column)
-        self.texts = tidy(values)
+        self.texts = with_leading_minus(tidy(values))
         self.missing = is_missing(self.texts, missing_values, _NO_READING)
         self.states = np.where(self.missing, np.nan, _states(self.texts))
         self.forms = np.where(self.states == self.states, _STATE, _PLAIN)

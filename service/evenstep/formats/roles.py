@@ -12,13 +12,15 @@ from evenstep.formats.column_names import (
     names_a_quality,
     names_a_row_index,
     names_a_start,
+    names_a_unit,
     names_an_annotation,
     names_an_end,
     time_part,
 )
 from evenstep.formats.columns import Column, cell, sample
 from evenstep.formats.content import Content, all_match, content_of
-from evenstep.formats.time_text import DIGIT_DATE, DIGIT_HOUR
+from evenstep.formats.intervals import read_by_its_start
+from evenstep.formats.time_text import DIGIT_DATE, DIGIT_HOUR, DIGIT_MONTH
 
 _RECENT_EPOCH = r"(?:9[4-9]\d{7}|[12]\d{9})(?:\d{3}){0,3}(?:\.\d*)?"  # 2000 to 2065, in any unit
 _DATE_ALONE = r"[^:]{1,8}|[^:]*[-/ ][^:]*|[^:]*\.[^:]*\.[^:]*|[^:]*[t ]00:00(?::00(?:\.0*)?)?"
@@ -99,8 +101,12 @@ class _Finder:
         found = found or self.holding(Content.TIME) or self._matching(_RECENT_EPOCH)
         found = self._one_time(found or self._matching(f"{DIGIT_DATE}|{DIGIT_HOUR}"))
         if not found:
-            return self._time_parts()
-        return found + self._one_time(self.holding(Content.CLOCK)) if self._is_dates_alone(found[0]) else found
+            return self._time_parts() or self._one_time(self._matching(DIGIT_MONTH))
+        clocks = self.holding(Content.CLOCK) if self._is_dates_alone(found[0]) else []
+        clock = self._one_time(clocks)
+        if len(clocks) > 1 and self._options.snap == "end":  # an end of 00:00 belongs to the next date
+            raise read_by_its_start(clock[0])
+        return found + clock
 
     def find_hour(self, time: tuple[str, ...]) -> str | None:
         hours = [name for name in self._columns if time_part(name) in ("hour", "hour_ending") and name not in time]
@@ -118,7 +124,7 @@ class _Finder:
         """The id, or else the columns that could be."""
         contents = [Content.TEXT, Content.SWITCH, Content.MAYBE_NUMBER]
         found = self.holding(*contents, Content.DIGITS) if self.numbers() else self.holding(*contents)
-        if len(found) == 1 and self.content(found[0]) is not Content.SWITCH and not names_an_annotation(found[0]):
+        if len(found) == 1 and self.content(found[0]) in (Content.TEXT, Content.DIGITS) and not _may_be_no_id(found[0]):
             return found, []
         return [], found or self.holding(Content.BINARY)
 
@@ -133,15 +139,13 @@ class _Finder:
         return self.claim(found)
 
     def find_booleans(self) -> tuple[str, ...]:
-        """Not the flags of an earlier result, nor quality flags that are written as words."""
-        return tuple(
-            name
-            for name in self.holding(Content.BOOLEAN, Content.SWITCH)
-            if not _OUTPUT_FLAG.fullmatch(name) and not (names_a_quality(name) and self._is_words(name))
-        )
+        return tuple(filter(self._is_measured, self.holding(Content.BOOLEAN, Content.SWITCH)))
 
-    def _is_words(self, name: str) -> bool:
-        return any(isinstance(value, str) for value in sample(self._columns[name]))
+    def _is_measured(self, name: str) -> bool:
+        """Not so the flags of an earlier result, nor words that remark on a reading, such as yes and no."""
+        words = {value.strip().lower() for value in sample(self._columns[name]) if isinstance(value, str)}
+        is_remark = words and (names_a_quality(name) or not words & {"true", "false", "on", "off"})
+        return not is_remark and not _OUTPUT_FLAG.fullmatch(name)
 
     def _matching(self, pattern: str) -> list[str]:
         contents = (Content.NUMBER,) if pattern is _RECENT_EPOCH else (Content.NUMBER, Content.DIGITS)
@@ -183,13 +187,18 @@ class _Finder:
         return all_match(column[:1], _DATE_ALONE) and all_match(column, _DATE_ALONE)  # one row mostly settles it
 
 
+def _may_be_no_id(name: str) -> bool:
+    return names_an_annotation(name) or names_a_unit(name)
+
+
 def has_time_column(columns: dict[str, Column], options: Options, *, from_text: bool) -> bool:
     return bool(_Finder(columns, options, from_text).find_time())
 
 
 def several_ids(names: list[str]) -> InvalidInputError:
+    could = "could each be the id; choose one or several" if len(names) > 1 else "could be the id; say whether it is"
     return InvalidInputError(
-        f"{listed(names)} could each be the id; choose one or several with id_column",
+        f"{listed(names)} {could} with id_column (id_column= for none)",
         code="ambiguous_column",
         option="id_column",
     )

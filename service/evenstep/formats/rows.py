@@ -15,6 +15,10 @@ from evenstep.formats.stated_zones import fixed_offset
 DEFAULT_ID = "0"
 
 
+def count_from_one(row: int) -> int:
+    return row + 1
+
+
 def no_readings() -> InvalidInputError:
     return InvalidInputError("there are no readings", code="no_readings")
 
@@ -30,7 +34,7 @@ class Rows:
     run_series: Ints
     run_offsets: Ints
     faults: Faults
-    number: Callable[[int], int] = lambda row: row + 1
+    number: Callable[[int], int] = count_from_one
     """A row's number as its sender counts it."""
 
     def __post_init__(self) -> None:

@@ -2,15 +2,14 @@
 
 import contextlib
 import re
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenstep.core.arrays import Array, Ints, Mask
-from evenstep.core.instants import DAY, EARLIEST, FIRST_YEAR, LAST_YEAR, LATEST, MICROSECOND, UNITS
+from evenstep.core.arrays import Ints
+from evenstep.core.instants import DAY, FIRST_YEAR, LAST_YEAR
 from evenstep.core.options import Options
 from evenstep.core.zones import Clock
 from evenstep.errors import InvalidInputError, quote
@@ -25,21 +24,16 @@ from evenstep.formats.columns import (
     matches,
     plain,
     tidy,
-    to_mask,
-    to_numpy,
     value_type,
 )
 from evenstep.formats.digit_dates import is_digit_dates, refuse_spreadsheet_numbers
-from evenstep.formats.intervals import has_tight_intervals, interval_starts
+from evenstep.formats.intervals import has_tight_intervals, interval_starts, read_by_its_start
 from evenstep.formats.rows import Rows
 from evenstep.formats.stated_zones import zone_in_name, zone_of_type, zone_with_offsets
 from evenstep.formats.time_text import SpelledTimes, parse_spelled_times
-
-Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
+from evenstep.formats.typed_times import Kind, Times, classified, from_epoch, from_typed, within_range
 
 _UNIT_NAMES = {Kind.S: "seconds", Kind.MS: "milliseconds", Kind.US: "microseconds", Kind.NS: "nanoseconds"}
-_UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
-_UNIT_SIZES = np.array(list(UNITS.values()))
 _ZONED = pa.timestamp("ns", "UTC")
 _LOCAL = pa.timestamp("ns")
 _has_offset = re.compile(r":.*[Z+-]").search
@@ -56,22 +50,6 @@ class TimeInput(NamedTuple):
     column: Column
     parts: dict[str, tuple[str, Column]] | None = None
     """If it was joined from several columns: the part that each holds, and the column."""
-
-
-class Times(NamedTuple):
-    """A parsed time column: nanoseconds, and how each row was written."""
-
-    ns: Ints
-    kinds: Array
-    """One Kind for all rows, or an array of them."""
-    zone: str | None = None
-    """As `Readings.zone`."""
-    local_zone: str = "UTC"
-    """Where the wall-clock times are."""
-
-    def is_local(self) -> Mask | bool:
-        """Which are wall-clock times, that `local_zone` has yet to place."""
-        return self.kinds == Kind.LOCAL  # type: ignore[no-any-return]
 
 
 def parse_times(time: TimeInput, options: Options, *, from_text: bool = False) -> Times:
@@ -122,25 +100,6 @@ def clean_times(name: str, column: Column, options: Options) -> Ints | None:
     return ns if isinstance(kinds, int) and not zone and (kinds != Kind.LOCAL or options.zone == "UTC") else None
 
 
-def epoch_unit(ticks: Array) -> str:
-    """The one unit that these numbers' magnitude tells."""
-    low, high = int(ticks.min()), int(ticks.max())
-    least, most = (list(UNITS)[unit] for unit in _unit_range(low, high))
-    if least != most:
-        raise InvalidInputError(
-            f"time units are mixed, {least} and {most}, between {low} and {high}; set time_unit",
-            code="ambiguous_time",
-            column="timestamps",
-            option="time_unit",
-        )
-    return least
-
-
-def _unit_range(low: float, high: float) -> list[int]:
-    units: list[int] = _UNIT_BOUNDS.searchsorted([max(low, -high, 0.0), max(-low, high, 0.0)], "right").tolist()
-    return units
-
-
 def read_time_option(name: str, text: str, options: Options) -> int:
     # An offset's plus sign arrives as a space unless the sender escaped it.
     text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text)
@@ -168,11 +127,11 @@ def _parse(name: str, column: Column, options: Options, from_text: bool) -> Time
         return Times(np.empty(0, np.int64), Kind.ZONED, zone_of_type(value_type(column)))
     kind = value_type(column)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _from_typed(plain(column), zone_of_type(kind))
+        return from_typed(plain(column), zone_of_type(kind))
     if is_number(kind):
         column = plain(column)
         if options.time_unit or not is_digit_dates(name, column):
-            return _from_epoch(column, options.time_unit)
+            return from_epoch(column, options.time_unit)
         column = column.cast(pa.string())
     elif pa.types.is_null(kind):
         column = column.cast(pa.string())
@@ -197,65 +156,13 @@ def _to_arrow(values: list[Any]) -> pa.Array:
     return as_text(values)
 
 
-def _classified(ns: Ints, kinds: Array, in_range: Mask | bool, readable: Mask | bool) -> Times:
-    if in_range is True and readable is True:
-        return Times(ns, kinds)
-    kinds = np.where(readable, np.where(in_range, kinds, Kind.OUT_OF_RANGE), Kind.UNREADABLE)
-    return Times(np.where(kinds >= Kind.LOCAL, ns, 0), np.broadcast_to(kinds, len(ns)))
-
-
-def _within_range(ticks: Array, size: Array) -> Mask | bool:
-    low, high = -(-EARLIEST // size), LATEST // size
-    if not isinstance(size, np.ndarray) and low <= ticks.min() and ticks.max() <= high:
-        return True
-    return np.asarray((low <= ticks) & (ticks <= high))
-
-
-def _from_typed(column: Column, zone: str | None = None) -> Times:
-    stamps = to_numpy(column)
-    unit = np.datetime_data(stamps.dtype)[0]
-    ticks = stamps.view(np.int64)
-    size = DAY if unit == "D" else UNITS[unit]
-    kind = Kind.ZONED if getattr(column.type, "tz", None) else Kind.LOCAL
-    readable = ~np.isnat(stamps) if column.null_count else True
-    times = _classified(ticks if size == 1 else ticks * size, kind, _within_range(ticks, size), readable)
-    return times._replace(zone=zone) if zone else times
-
-
-def _from_epoch(column: Column, unit: str | None) -> Times:
-    readable: Mask | bool = True
-    if column.null_count or not pa.types.is_integer(column.type):
-        column = column if pa.types.is_integer(column.type) else column.cast(pa.float64())
-        if not (finite := to_mask(pc.is_finite(column))).all():
-            readable = finite
-            column = pc.if_else(finite, column, pa.scalar(0, column.type))
-    numbers = to_numpy(column)
-    if numbers.dtype.kind != "f":
-        numbers = (np.minimum(numbers, 2**63 - 1) if numbers.dtype == np.uint64 else numbers).astype(
-            np.int64, copy=False
-        )
-
-    units: Array = list(UNITS).index(unit) if unit else None
-    if units is None:
-        least, most = _unit_range(float(numbers.min()), float(numbers.max()))
-        units = least if least == most else _UNIT_BOUNDS.searchsorted(np.abs(numbers.astype(float)), "right")
-    size = _UNIT_SIZES[units]
-    in_range = _within_range(numbers, size)
-    if numbers.dtype.kind != "f":
-        return _classified(numbers * size, Kind.S + units, in_range, readable)
-    # Near today a float holds a quarter of a microsecond, so finer digits are noise.
-    whole, fraction = np.divmod(np.where(in_range, numbers, 0), 1)
-    ns = whole.astype(np.int64) * size + np.rint(fraction * size / MICROSECOND).astype(np.int64) * MICROSECOND
-    return _classified(ns, Kind.S + units, in_range, readable)
-
-
 def _from_clean_text(column: Column, first: str) -> Times | None:
     if pa.types.is_dictionary(column.type):
         return None
     stamps = cast(column, _ZONED if _has_offset(first) else _LOCAL)
     if stamps is None:
         return None
-    times = _from_typed(stamps)
+    times = from_typed(stamps)
     # Arrow drops the offsets, which local midnights need.
     others = (str(column[row].as_py()) for row in (min(1, len(column) - 1), len(column) // 2, -1))
     return None if _is_midnight(first) and all(map(_is_midnight, others)) and (times.ns % DAY).any() else times
@@ -266,12 +173,7 @@ def _from_any_text(name: str, column: Column, options: Options, from_text: bool,
     texts = tidy(values)
     if (starts := interval_starts(texts, tight)) is not None:
         if options.snap == "end":
-            raise InvalidInputError(
-                f"column {quote(name)} holds intervals, which are read as their starts; leave out snap=end",
-                code="inapplicable_option",
-                column=name,
-                option="snap",
-            )
+            raise read_by_its_start(name)
         texts = starts
     ns = np.zeros(len(texts), np.int64)
     kinds = np.zeros(len(texts), np.int64)
@@ -284,7 +186,7 @@ def _from_any_text(name: str, column: Column, options: Options, from_text: bool,
     for part, kind in ((whole, pa.int64()), (epoch & ~whole, pa.float64())):
         if part.any():
             numbers = pc.replace_substring(texts.filter(part), ",", ".").cast(kind)
-            ns[part], kinds[part], *_ = _from_epoch(numbers, options.time_unit)
+            ns[part], kinds[part], *_ = from_epoch(numbers, options.time_unit)
     if from_text and epoch.any() and not options.time_unit:
         refuse_spreadsheet_numbers(name, texts.filter(epoch), ns[epoch])
 
@@ -301,7 +203,7 @@ def _from_any_text(name: str, column: Column, options: Options, from_text: bool,
 
 def _from_spelled(spelled: SpelledTimes, options: Options) -> Times:
     days, clock, offsets, zoned, readable = spelled
-    in_range = _within_range(days, DAY)
+    in_range = within_range(days, DAY)
     local = days * DAY + clock
     good = readable & in_range
     zone = None
@@ -309,5 +211,5 @@ def _from_spelled(spelled: SpelledTimes, options: Options) -> Times:
         zone = zone_with_offsets((local - offsets)[good], offsets[good])
         if zone is None:  # the midnights of several zones, whose days can be kept only as dates
             offsets = np.zeros_like(offsets)
-    times = _classified(local - offsets, np.where(zoned, Kind.ZONED, Kind.LOCAL), in_range, readable)
+    times = classified(local - offsets, np.where(zoned, Kind.ZONED, Kind.LOCAL), in_range, readable)
     return times._replace(zone=zone)

@@ -76,7 +76,7 @@ EXAMPLES = [
         MINUTE | {"on_error": "fail", "timeout_ms": 20_000, "priority": "low", "time_format": "iso"}, "x", [2, 4, 6, 8]
     ),
     Example(
-        MINUTE | {"on_error": "skip", "priority": "normal"}, "x", [4], csv=minutely(4) + "b,2026-02-02T00:00:00Z,?\n"
+        MINUTE | {"on_error": "skip", "priority": "normal"}, "x", [4], csv=minutely(4) + "b,2026-02-02T00:00:00Z,oops\n"
     ),
     Example({"id_column": "site,unit"}, "id", ["n/p"], csv=csv("n,p,2026-02-02,1", header="site,unit,time,x")),
     Example({"id_column": ""}, "id", ["0"], csv=minutely(1)),

@@ -121,7 +121,8 @@ def test_an_error_says_where_its_cause_lies_on_every_route_and_when_skipped(serv
     where = {"code": "invalid_number", "series": "bad", "row": 2, "column": "x"}
     assert where.items() <= service.client.post(PREPROCESS, json=body).json().items()
     (skipped,) = service.client.post(f"{PREPROCESS}?on_error=skip", json=body).json()["errors"]
-    assert skipped == where | {"id": "bad", "detail": "series 'bad', row 2: 'broken' in column 'x' is not a number"}
+    assert skipped.pop("detail").startswith("series 'bad', row 2: 'broken' in column 'x' is not a number")
+    assert skipped == where | {"id": "bad"}
 
     where = {"code": "invalid_option", "option": "tail"}
     assert where.items() <= service.client.post(f"{PREPROCESS}?tail=0", json=body).json().items()

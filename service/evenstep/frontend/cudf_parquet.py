@@ -53,6 +53,7 @@ async def decode_with_cudf(context: RequestContext, body: bytes, query: Query) -
     if readings is None or await asyncio.to_thread(readings.needs_host, query, front_end.limits):
         context.cancel_call()
         return None
+    readings.ignored = roles.ignored
     context.decoded_by_worker = True
     return readings
 

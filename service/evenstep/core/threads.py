@@ -1,11 +1,16 @@
-"""The process's one pool of compute threads. A task on the pool must never wait for the pool."""
+"""The process's compute threads: one pool, and a second for background threads. A task must never wait for a pool.
+
+Tasks run in a copy of the caller's `contextvars` context.
+"""
 
 import contextlib
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import copy_context
 from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,6 +18,15 @@ from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_BACKGROUND_NICENESS = 10
+
+
+class _ThreadState(threading.local):
+    in_background = False
+
+
+_this_thread = _ThreadState()
 
 
 @cache
@@ -26,6 +40,26 @@ def usable_cores() -> int:
             if quota > 0:
                 return min(cores, math.ceil(quota / period))
     return cores
+
+
+def limit_arrow_threads() -> None:
+    """Arrow sizes its pools by the host's cores. The setting is global, so never call this in a user's process."""
+    import pyarrow as pa
+
+    pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))
+    pa.set_io_thread_count(min(pa.io_thread_count(), usable_cores()))
+
+
+def run_in_background() -> None:
+    """From now on, this thread's tasks go to the background pool, and on Linux both have a lower priority.
+
+    It cannot be undone, and any thread that this one starts inherits the priority.
+    """
+    if sys.platform == "linux" and not _this_thread.in_background:  # elsewhere a priority is the whole process's
+        with contextlib.suppress(PermissionError):  # a sandbox may forbid the call
+            niceness = os.getpriority(os.PRIO_PROCESS, os.getpid()) + _BACKGROUND_NICENESS
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), niceness)
+    _this_thread.in_background = True
 
 
 class _Task(Generic[Result]):
@@ -67,7 +101,8 @@ class _Task(Generic[Result]):
 
 
 @cache
-def _pool() -> "SimpleQueue[_Task[Any]]":
+def _pool(_in_background: bool) -> "SimpleQueue[_Task[Any]]":
+    """Its threads inherit the priority of the first thread that uses it."""
     tasks: SimpleQueue[_Task[Any]] = SimpleQueue()
 
     def serve() -> None:
@@ -87,9 +122,10 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     """Map in order. The caller takes the first item itself, so one item costs no hand-over."""
     if len(items) < 2:
         return list(map(function, items))
-    tasks = [_Task(partial(function, item)) for item in items]
+    pool = _pool(_this_thread.in_background)
+    tasks = [_Task(partial(copy_context().run, function, item)) for item in items]
     for task in tasks[1:]:
-        _pool().put(task)
+        pool.put(task)
     tasks[0].run()
     for task in tasks:  # even if one fails, none may outlive the buffers that it writes to
         task.wait()
@@ -100,8 +136,8 @@ def parallel_stream(function: Callable[[Item], Result], items: Iterable[Item]) -
     """Map lazily and in order, holding at most one result per core."""
     running: deque[_Task[Result]] = deque()
     for item in items:
-        running.append(_Task(partial(function, item)))
-        _pool().put(running[-1])
+        running.append(_Task(partial(copy_context().run, function, item)))
+        _pool(_this_thread.in_background).put(running[-1])
         if len(running) >= usable_cores() or running[0].done():
             yield running.popleft().result()
     while running:

@@ -113,6 +113,15 @@ def test_business_days_keep_their_weekday_across_holidays(device):
     np.testing.assert_allclose(result["x_forecast"], frame["x"][-10:], atol=1e-6)
 
 
+@pytest.mark.parametrize("share_of_days", [0.05, 0.1, 0.3])
+def test_the_total_of_intermittent_demand_is_not_pulled_to_zero(device, share_of_days):
+    items, days = np.nonzero(np.random.default_rng(0).random((60, 364)) < share_of_days)
+    rows = pd.DataFrame({"id": items, "timestamp": pd.to_datetime(START_S + 86_400 * days, unit="s"), "units": 5})
+    options = {"step": "1d", "agg": "sum", "fill": "zero", "end": "2026-01-05", "horizon": 28}
+    totals = transform(rows, "forecast", device=device, **options).groupby("id")["units_forecast"].sum()
+    assert totals.median() == pytest.approx(28 * 5 * share_of_days, rel=0.2)
+
+
 def test_sales_rows_give_each_item_its_daily_rate_from_one_day_on(device):
     sold = {
         "often": pd.date_range("2025-01-01", "2025-09-30", freq="3D"),

@@ -201,6 +201,8 @@ def _forecast(
     start = len(cells) - gap - len(y)
     if season == 1:
         shifts = shifts[:0]
+    # Absolute errors are least for a forecast of 0 if most cells are 0, so intermittent demand goes by squared ones.
+    is_intermittent = zero_filled and 2 * np.count_nonzero(y == 0) > readings
     # Fit changes in units of the largest, so that neither level nor scale costs any digits.
     base = y[0]
     _, low, high = extremes(y)
@@ -218,6 +220,8 @@ def _forecast(
     chosen = 0
     for number in range(len(CANDIDATES)):
         near, far = _smooth(y, shifts, start, drift, CANDIDATES[number], seasonal, echo, trace[:0])
+        if is_intermittent:
+            far = near
         # A trend is penalised, the more so on little data.
         penalty = 1.025 + 5 / repeats if CANDIDATES[number, _PHI] > 0 and near > exact else 1.0
         scores[number] = penalty * math.sqrt(max(near, exact)) * math.sqrt(max(far, exact))

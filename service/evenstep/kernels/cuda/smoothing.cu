@@ -207,12 +207,15 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const i64* edges, const double* 
   double low = UNBOUNDED;
   double high = -UNBOUNDED;
   double exact = TIE - 1;
+  i64 zeros = 0;
   for (i64 t = threadIdx.x; t < fit.length; t += CANDIDATE_COUNT) {
     low = fmin(low, y[t]);
     high = fmax(high, y[t]);
+    zeros += y[t] == 0;
   }
   low = Candidates::reduce(low, Min());
   high = Candidates::reduce(high, Max());
+  zeros = Candidates::reduce(zeros, Sum());
   double unit = fmax(high - base, base - low);
   for (i64 t = threadIdx.x; t < fit.length; t += CANDIDATE_COUNT) y[t] = (y[t] - base) / (unit ? unit : 1);
   fit.drift /= unit ? unit : 1;
@@ -224,6 +227,7 @@ KERNEL_OF(CANDIDATE_COUNT, smooth_and_forecast, const i64* edges, const double* 
   auto echo = [&](int number) { return ByPhase{states + fit.season * CANDIDATE_COUNT + number}; };
   Candidate own = candidate(threadIdx.x);
   Errors errors = smooth(y, fit, shifts, own, seasonal(threadIdx.x), echo(threadIdx.x), nullptr);
+  if (zero_filled && 2 * zeros > fit.readings) errors.far = errors.near;
   double penalty = own.phi > 0 && errors.near > exact ? 1.025 + 5.0 / fit.repeats : 1;
   double score =
       penalty * sqrt(errors.near < exact ? exact : errors.near) * sqrt(errors.far < exact ? exact : errors.far);

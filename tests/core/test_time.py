@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from evenstep import transform
 from evenstep.core.cadence import median_gaps
 from evenstep.core.steps import parse_step
+from evenstep.core.zones import Clock
 from tests.support.calls import START_S, only, refusal, run, series
 
 ZONES = ["UTC", "Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu", "America/Havana"]
@@ -95,6 +96,14 @@ def test_calendar_cells_hold_what_the_local_calendar_says(zone, step, year, seed
     assert list(periods(labels)) == list(pd.period_range(held.index.min(), held.index.max()))
     assert result["x"].tolist() == held.reindex(periods(labels), fill_value=0).tolist()
     assert (periods([label - timedelta(seconds=1) for label in labels]) == periods(labels) - 1).all()
+
+
+@pytest.mark.parametrize("zone", [*ZONES, "+05:30"])
+@pytest.mark.parametrize("count", [100, 50_000])
+def test_local_times_are_those_of_pandas(zone, count):
+    times = pd.to_datetime(np.random.default_rng(0).integers(-50_000, 2_000_000, count) * 900 * 10**9, utc=True)
+    expected = times.tz_convert(zone).tz_localize(None).asi8
+    np.testing.assert_array_equal(Clock.covering(zone, times.asi8).to_local(times.asi8), expected)
 
 
 def test_a_day_with_no_midnight_starts_at_its_first_instant():

@@ -8,7 +8,7 @@ from evenstep.core.calendars import MonthCalendar
 from evenstep.core.grid_spec import FIRST_MONDAY, GridSpec, Steps
 from evenstep.core.instants import DAY, HOUR, LONGEST_STEP_YEARS, first_days, months_of
 from evenstep.core.readings import Readings, SeriesSummary
-from evenstep.core.steps import MEAN_MONTH, MONTHS, WEEKS
+from evenstep.core.steps import FIXED, MEAN_MONTH, MONTHS, WEEKS
 from evenstep.core.zones import Clock
 
 SHORTEST_DAY = 22 * HOUR
@@ -28,44 +28,54 @@ _MONTHS_BY_GAP_DAYS[365:367] = 12
 def find_steps(readings: Readings, summary: SeriesSummary, spec: GridSpec) -> Steps | None:
     """None if the summary is not enough, and the readings' times are not on the host."""
     assert summary.gaps is not None
-    medians, regular, early, late = summary.gaps
+    medians, regular, early, late = summary.gaps.copy()
     lengths = lengths_for(medians, regular != 0)
-    long = (medians >= SHORTEST_MONTH).nonzero()[0]
-    has_times = len(readings.times) > 0
-    if len(long) and not has_times:
+    first = summary.first
+    is_long = medians >= SHORTEST_MONTH
+    if spec.zone == "UTC" and not np.count_nonzero(is_long):
+        return _aligned(first, early, late, lengths, spec)
+
+    clock = Clock.covering(spec.zone, np.concatenate([first, summary.last]))
+    # The summary's drift is in UTC, which serves unless a clock change moves the labels.
+    needs_times = is_long
+    if len(clock.changes) > 1:
+        is_local = (lengths >= SHORTEST_DAY) | spec.follows_clock(FIXED, lengths)
+        needs_times = is_long | (is_local & clock.breaks_step(first, summary.last, lengths))
+    if np.count_nonzero(needs_times) and not len(readings.times):
         return None
 
-    first = summary.first
-    clock = None
-    if spec.zone != "UTC" or len(long):
-        clock = Clock.covering(spec.zone, np.concatenate([first, summary.last]))
-    if clock and spec.zone != "UTC":
-        local = (spec.follows_clock(*steps_of(lengths)) | (lengths >= SHORTEST_DAY)) & (medians > 0)
-        crossing = np.flatnonzero(local & clock.breaks_step(first, summary.last, lengths))
-        if len(crossing) and not has_times:
-            return None
-        early = early.copy()
-        late = late.copy()
-        for members, rows in series_rows(readings.times, readings.offsets, crossing):
-            wall = clock.to_local(rows)
-            lengths[members] = _wall_clock_lengths(wall, medians[members], lengths[members])
-            follows = spec.follows_clock(*steps_of(lengths[members]))
-            early[members], late[members] = np.where(follows, drift(wall, lengths[members]), 0)
-        first = np.where(spec.follows_clock(*steps_of(lengths)), clock.to_local(first), first)
+    in_months = []
+    for members, rows in series_rows(readings.times, readings.offsets, is_long.nonzero()[0]):
+        found = _find_months(rows, medians[members], clock, spec)
+        is_found = found.sizes > 0
+        in_months.append((members[is_found], [each[is_found] for each in found]))
+        needs_times[members[is_found]] = False
+    for members, rows in series_rows(readings.times, readings.offsets, needs_times.nonzero()[0]):
+        measured = members[:1] if (rows == rows[0]).all() else members  # series often share their dates
+        wall = clock.to_local(rows[: len(measured)])
+        lengths[members] = _wall_clock_lengths(wall, medians[measured], lengths[measured])
+        early[members], late[members] = drift(wall, lengths[measured]) * _follows_clock(lengths[measured], spec)
 
+    steps = _aligned(first + clock.offsets_at(first) * _follows_clock(lengths, spec), early, late, lengths, spec)
+    for members, fields in in_months:
+        for whole, part in zip(steps, fields, strict=True):
+            whole[members] = part
+    return steps
+
+
+def _follows_clock(lengths: Ints, spec: GridSpec) -> Array:
+    return (lengths % DAY == 0) | spec.follows_clock(FIXED, lengths)
+
+
+def _aligned(first: Ints, early: Ints, late: Ints, lengths: Ints, spec: GridSpec) -> Steps:
+    """Steps of these lengths. `first` is by the wall clock where the step follows it."""
     units, sizes = steps_of(lengths)
     phases = spec.phases(units, lengths)
     if spec.is_unanchored and np.count_nonzero(weekly := units == WEEKS):
         phases = np.where(weekly, week_phases(first, early, late, lengths, spec), phases)
-    nearest = np.full(len(units), spec.snap == "nearest")
     if spec.snap is None:
-        nearest = has_jitter(first - phases, early, late, lengths)
-    steps = Steps(units, sizes, phases, nearest)
-
-    if clock and len(long):
-        for members, rows in series_rows(readings.times, readings.offsets, long):
-            _find_months(steps, members, rows, medians[members], lengths[members], clock, spec)
-    return steps
+        return Steps(units, sizes, phases, has_jitter(first - phases, early, late, lengths))
+    return Steps(units, sizes, phases, np.full(len(units), spec.snap == "nearest"))
 
 
 def has_jitter(first: Array, early: Array, late: Array, lengths: Array) -> Array:
@@ -91,60 +101,64 @@ def week_phases(first: Array, early: Array, late: Array, lengths: Array, spec: G
 
 def _wall_clock_lengths(wall: Ints, medians: Ints, lengths: Ints) -> Ints:
     """A clock change makes a series irregular in UTC. Where it is regular by the wall clock, take that step."""
-    candidates = np.where(medians >= SHORTEST_DAY, (medians + DAY // 2) // DAY * DAY, medians)
-    fits_days = (DAY % candidates == 0) | (candidates % DAY == 0)
-    tried = np.flatnonzero(fits_days & (candidates != lengths) & (candidates <= _MOST_MONTHS * MEAN_MONTH))
-    early, late = drift(wall[tried], candidates[tried])
-    exact = tried[early == late]
-    lengths[exact] = candidates[exact]
+    candidates = np.where(medians >= SHORTEST_DAY, _whole_days(medians), medians)
+    tried = (candidates != lengths).nonzero()[0]
+    if len(tried):
+        candidates = candidates[tried]
+        fits_days = (DAY % candidates == 0) | ((candidates % DAY == 0) & (candidates <= _MOST_MONTHS * MEAN_MONTH))
+        exact = fits_days & _is_regular(wall[tried], candidates)
+        lengths[tried[exact]] = candidates[exact]
     return lengths
 
 
-def _find_months(
-    steps: Steps, members: Ints, rows: Ints, medians: Ints, lengths: Ints, clock: Clock, spec: GridSpec
-) -> None:
-    """Rewrite the steps of those members whose readings are a whole number of months apart."""
-    days = clock.to_local(rows) // DAY
+def _whole_days(lengths: Ints) -> Ints:
+    return (lengths + DAY // 2) // DAY * DAY
+
+
+def _is_regular(rows: Ints, lengths: Ints) -> Mask:
+    early, late = drift(rows, lengths)
+    return np.asarray(early == late)
+
+
+def _find_months(rows: Ints, medians: Ints, clock: Clock, spec: GridSpec) -> Steps:
+    """A step in months for each row. Its size is 0 if the readings are not a whole number of months apart."""
+    wall = clock.to_local(rows)
+    days = wall // DAY
     months = months_of(days)
     day_of_month = days - first_days(months)
     latest_day = day_of_month.max(axis=1)
 
-    sizes = _MONTHS_BY_GAP_DAYS.take((medians + DAY // 2) // DAY, mode="clip")
-    sizes[(lengths == 28 * DAY) & (days[:, -1] - days[:, 0] >= 4 * 28)] = 0  # 13 periods a year
-    other = np.flatnonzero(sizes == 0)
-    if len(other):
-        is_last_day = months_of(days[other] + 1) != months[other]
-        same_day = ((day_of_month[other] == latest_day[other, None]) | is_last_day).all(axis=1)
-        common = np.gcd.reduce(months[other] - months[other, :1], axis=1)
-        rounded = (medians[other] + MEAN_MONTH // 2) // MEAN_MONTH
-        is_irregular = lengths[other] < SHORTEST_MONTH  # its length was rounded to a week
-        is_near = is_irregular & (abs(medians[other] - rounded * MEAN_MONTH) <= _MONTH_SLACK)
-        sizes[other] = np.where(same_day, common, np.where(is_near, rounded, 0))
+    lengths = _whole_days(medians)
+    sizes = _MONTHS_BY_GAP_DAYS.take(lengths // DAY, mode="clip")
+    # No more than three gaps in a row are of 28 days in a monthly series.
+    unsure = ((sizes == 0) | ((lengths == 28 * DAY) & (days[:, -1] - days[:, 0] >= 4 * 28))).nonzero()[0]
+    if len(unsure):
+        is_last_day = months_of(days[unsure] + 1) != months[unsure]
+        same_day = ((day_of_month[unsure] == latest_day[unsure, None]) | is_last_day).all(axis=1)
+        common = np.gcd.reduce(months[unsure] - months[unsure, :1], axis=1)
+        rounded = (medians[unsure] + MEAN_MONTH // 2) // MEAN_MONTH
+        is_near = abs(medians[unsure] - rounded * MEAN_MONTH) <= _MONTH_SLACK
+        is_near &= ~_is_regular(wall[unsure], lengths[unsure]) & ~_is_regular(rows[unsure], medians[unsure])
+        sizes[unsure] = np.where(same_day, common, np.where(is_near, rounded, 0))
         sizes[sizes > _MOST_MONTHS] = 0
 
-    found = sizes > 0
-    sizes[~found] = 1
     phases = np.zeros_like(sizes)
     if spec.is_unanchored and sizes.max() > 1:
         # A date at the end of a month ends its cell. Failing that, the readings' own month starts one.
-        for starts in (months, months_of(days + _MONTH_END_DAYS)):
-            remainders = starts % sizes[:, None]
+        for starts in (months, months_of(days + _MONTH_END_DAYS)) if latest_day.any() else (months,):
+            remainders = starts % np.maximum(sizes, 1)[:, None]
             agree = remainders.min(axis=1) == remainders.max(axis=1)
             phases[agree] = remainders[agree, 0]
 
-    nearest = np.full(len(members), spec.snap == "nearest")
-    if spec.snap is None:
-        may_be_early = np.flatnonzero(found & ((latest_day > 0) | (spec.origin is not None)))
-        for group in groups(sizes[may_be_early], phases[may_be_early]):
-            chosen = may_be_early[group]
-            calendar = spec.month_calendar(clock, sizes.item(chosen[0]), phases.item(chosen[0]))
-            nearest[chosen] = _has_month_jitter(rows[chosen], calendar, sizes.item(chosen[0]))
-
-    members = members[found]
-    steps.units[members] = MONTHS
-    steps.sizes[members] = sizes[found]
-    steps.phases[members] = phases[found]
-    steps.nearest[members] = nearest[found]
+    nearest = np.full(len(rows), spec.snap == "nearest")
+    if spec.snap is None and (spec.origin is not None or latest_day.any()):  # else none is before its label
+        found = sizes.nonzero()[0]
+        for group in groups(sizes[found], phases[found]):
+            chosen = found[group]
+            size = sizes.item(chosen[0])
+            calendar = spec.month_calendar(clock, size, phases.item(chosen[0]))
+            nearest[chosen] = _has_month_jitter(rows[chosen], calendar, size)
+    return Steps(np.full(len(rows), MONTHS), sizes, phases, nearest)
 
 
 def _has_month_jitter(rows: Ints, calendar: MonthCalendar, size: int) -> Mask:

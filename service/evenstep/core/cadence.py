@@ -21,16 +21,19 @@ _ROUND_STEPS = np.array(
 )
 _ROUND_STEP_BOUNDS = np.sqrt(_ROUND_STEPS[:-1].astype(float) * _ROUND_STEPS[1:]).astype(np.int64)
 _LONGEST_GAP = 2**61
+_CACHED_TIMES = 2**16  # a matrix of this many stays in a core's cache through every pass over it
 
 
 def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> Array:
     """[4, series]: the median gap between distinct times, or 0; whether it divides every gap; and the two of `drift`.
 
-    The drift is from the step that `lengths_for` gives.
+    The drift is from the step that `lengths_for` gives. It is left at 0 if the step may be in months.
     """
     if xp is np and len(offsets) == 2 and (single := single_series_gap(times)):
         median, regular = single
-        early, late = (0, 0) if regular else single_series_drift(times, single_series_step(median, regular).length)
+        early, late = 0, 0
+        if not regular and median < SHORTEST_MONTH:
+            early, late = single_series_drift(times, single_series_step(median, regular).length)
         return np.array([[median], [regular], [early], [late]], np.int64)
 
     found = xp.zeros((4, len(offsets) - 1), np.int64)
@@ -53,7 +56,7 @@ def median_gaps(times: Array, offsets: Ints, xp: ModuleType = np) -> Array:
         found[0, indexes] = median.view(np.int64)
         found[1, indexes] = regular.astype(np.int64)
 
-        irregular = xp.flatnonzero(~regular)
+        irregular = xp.flatnonzero(~regular & (median < np.uint64(SHORTEST_MONTH)))
         if len(irregular):
             lengths = _round_lengths(median.view(np.int64)[irregular], xp)
             early, late = drift(rows if len(irregular) == len(rows) else rows[irregular], lengths)
@@ -67,20 +70,26 @@ def series_rows(times: Array, offsets: Ints, chosen: Ints, xp: ModuleType = np) 
 
     A row is padded with its last time.
     """
-    starts = offsets[chosen]
-    counts = offsets[chosen + 1] - starts
-    size_classes = np.frexp(counts)[1]
+    if len(chosen) == 1:
+        yield chosen, times[None, offsets.item(chosen[0]) : offsets.item(chosen[0] + 1)]
+        return
+    size_classes = np.frexp(offsets[chosen + 1] - offsets[chosen])[1]
     for size_class in set(size_classes.tolist()):
-        group = size_classes == size_class
-        members = chosen[group]
-        width = int(counts[group].max())
-        start, stop = offsets.item(members[0]), offsets.item(members[-1] + 1)
-        if stop - start == counts[group].sum() == width * len(members):
-            yield members, times[start:stop].reshape(-1, width)
-        else:
-            indexes = xp.asarray(starts[group])[:, None] + xp.arange(width)
-            xp.minimum(indexes, xp.asarray(offsets[members + 1] - 1)[:, None], out=indexes)
-            yield members, times.take(indexes)
+        group = chosen[size_classes == size_class]
+        most = max(1, _CACHED_TIMES >> size_class) if xp is np else len(group)
+        for at in range(0, len(group), most):
+            members = group[at : at + most]
+            yield members, _padded(times, offsets[members], offsets[members + 1], xp)
+
+
+def _padded(times: Array, starts: Ints, stops: Ints, xp: ModuleType) -> Array:
+    counts = stops - starts
+    width = int(counts.max())
+    if stops[-1] - starts[0] == counts.sum() == width * len(counts):
+        return times[starts.item(0) : stops.item(-1)].reshape(-1, width)
+    indexes = xp.asarray(starts)[:, None] + xp.arange(width)
+    xp.minimum(indexes, xp.asarray(stops - 1)[:, None], out=indexes)
+    return times.take(indexes)
 
 
 def drift(rows: Array, lengths: Array) -> tuple[Array, Array]:

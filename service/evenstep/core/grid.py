@@ -12,7 +12,7 @@ from evenstep.core.grid_spec import GridSpec, Steps
 from evenstep.core.instants import DAY, EARLIEST, HOUR, LATEST, MINUTE, SECOND, WEEK
 from evenstep.core.readings import SeriesSummary
 from evenstep.core.steps import BUSINESS_DAYS, FIXED, MONTHS, UNIT_LENGTHS, Step
-from evenstep.core.zones import Clock
+from evenstep.core.zones import Clock, offsets_during
 
 _UNIT_LENGTHS = np.array(UNIT_LENGTHS)
 _CYCLES = np.array([DAY, 7, 52, 12, 5])  # by a step's unit, in that unit
@@ -123,10 +123,44 @@ def even_cells(
     return first_cell, last_cell, first_cell * widths + phases
 
 
-def plan_grid(summary: SeriesSummary, spec: GridSpec, steps: Steps) -> Grid:
+def steady_offset(spec: GridSpec, width: int, first: int, last: int) -> int | None:
+    """The zone's offset near these times. None if a clock change may bend cells of this width, or shift a season."""
+    margin = 2 * width + SECOND
+    since = max(min(first, last) - margin, EARLIEST)
+    until = min(max(first, last) + margin + spec.horizon * width, LATEST)
+    offset, *later = offsets_during(spec.zone, since, until)
+    if later and (spec.horizon or any((each - offset) % width for each in later)):
+        return None
+    return offset
+
+
+def plan_grid(summary: SeriesSummary, spec: GridSpec, found: Steps | None) -> Grid:
+    """`found` is each series' own step, if the request gives none."""
+    count = len(summary.ids)
+    first = summary.first if spec.start is None else np.full(count, spec.start)
+    last = summary.last if spec.end is None else np.full(count, spec.end - 1)
+    if found:
+        return _plan_each(first, last, spec, found)
+
+    assert spec.step is not None
+    unit, size = spec.step
+    width = spec.step.length
+    nearest = spec.snap == "nearest"
+    phase = 0 if unit == MONTHS else spec.phases(unit, width)
+    units, sizes, widths = np.array([[unit], [size], [width]]).repeat(count, axis=1)
+    all_nearest = np.ones(count, np.bool_) if nearest else np.zeros(count, np.bool_)
+    offset = None if unit >= MONTHS else 0
+    if offset == 0 and count and spec.zone != "UTC" and spec.follows_clock(unit, size):
+        offset = steady_offset(spec, width, first.item(first.argmin()), last.item(last.argmax()))
+    if offset is None:
+        return _plan_each(first, last, spec, Steps(units, sizes, np.full(count, phase), all_nearest))
+    # The commonest case: all series lie on one even grid.
+    first_cell, last_cell, origins = even_cells(first, last, (phase - offset) % width, width, nearest, spec)
+    return Grid(spec, units, sizes, all_nearest, origins, widths, _count(first_cell, last_cell), [])
+
+
+def _plan_each(first: Ints, last: Ints, spec: GridSpec, steps: Steps) -> Grid:
     units, sizes, phases, nearest = steps
-    first = summary.first if spec.start is None else np.full(len(units), spec.start)
-    last = summary.last if spec.end is None else np.full(len(units), spec.end - 1)
     widths = sizes * _UNIT_LENGTHS[units]
     listed = units >= MONTHS
     in_calendar = listed
@@ -156,8 +190,12 @@ def plan_grid(summary: SeriesSummary, spec: GridSpec, steps: Steps) -> Grid:
         origins[listed] = 0
         widths[listed] = 0
 
+    return Grid(spec, units, sizes, nearest, origins, widths, _count(first_cell, last_cell), calendars)
+
+
+def _count(first_cell: Ints, last_cell: Ints) -> Ints:
     spanned = np.minimum((last_cell - first_cell).view(np.uint64), _MOST_CELLS).view(np.int64)
-    return Grid(spec, units, sizes, nearest, origins, widths, (spanned + 1) * (last_cell >= first_cell), calendars)
+    return np.asarray((spanned + 1) * (last_cell >= first_cell))
 
 
 def _reach(first: Ints, last: Ints, units: Ints, widths: Ints, horizon: int) -> tuple[Ints, Ints]:

@@ -44,14 +44,6 @@ class GridSpec:
     horizon: int = 0
     """Cells past the end that need a time too."""
 
-    def steps(self, count: int) -> Steps:
-        """For this many series, if the step is given."""
-        assert self.step is not None
-        unit, size = self.step
-        phase = 0 if unit == MONTHS else self.phases(unit, self.step.length)
-        units, sizes, phases = np.array([[unit], [size], [phase]]).repeat(count, axis=1)
-        return Steps(units, sizes, phases, np.array([self.snap == "nearest"]).repeat(count))
-
     def follows_clock(self, units: Array, sizes: Array) -> Array:
         """Whether cells are counted by the wall clock and not in UTC. For ints or arrays."""
         return (units != FIXED) | ((DAY % sizes == 0) & self.is_unanchored)

@@ -2,7 +2,7 @@
 
 from datetime import date
 from difflib import get_close_matches
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,10 +15,11 @@ _LONGEST_NAME = 60
 def place_code(text: str) -> str:
     """The usual spelling of a country, a subdivision or a stock exchange, such as US, DE-BY or XNYS."""
     import holidays
+    from holidays.registry import COUNTRIES, FINANCIAL
 
     name, _, subdivision = text.strip().partition("-")
-    codes = _codes()
-    code = codes.get(name.casefold())
+    codes = _by_alias(COUNTRIES)
+    code = codes.get(name.casefold()) or _by_alias(FINANCIAL).get(name.casefold())
     if code is None:
         nearest = get_close_matches(name.casefold()[:_LONGEST_NAME], codes, n=8, cutoff=0.5)
         choices = list(dict.fromkeys(codes[each] for each in nearest))[:3]
@@ -39,16 +40,9 @@ def holidays_in(place: str, years: range) -> Ints:
     return np.array(days, "M8[D]").view(np.int64)
 
 
-@cache
-def _codes() -> dict[str, str]:
+def _by_alias(registry: dict[str, tuple[str, ...]]) -> dict[str, str]:
     """Each name, code and alias in lower case, to its code."""
-    from holidays.registry import COUNTRIES, FINANCIAL
-
-    return {
-        alias.casefold(): names[1]
-        for key, names in (FINANCIAL | COUNTRIES).items()
-        for alias in (key.replace("_", " "), *names)
-    }
+    return {alias.casefold(): names[1] for key, names in registry.items() for alias in (key.replace("_", " "), *names)}
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,8 @@ from evenstep.errors import quote, suggestion
 
 _DAY_SECONDS = DAY // SECOND
 _NEVER = np.iinfo(np.int64).max - 2 * DAY
+_SPAN_BITS = 47  # 39 hours
+_FEWEST_FOR_A_TABLE = 10_000
 
 
 @cache
@@ -89,7 +91,17 @@ class Clock:
         return _clock(zone, year_of(int(first) - 2 * DAY), year_of(int(last) + 2 * DAY))
 
     def offsets_at(self, instants: Ints) -> Ints:
-        return self.offsets[self.changes.searchsorted(instants, "right")]
+        if instants.size < _FEWEST_FOR_A_TABLE:
+            return self.offsets[self.changes.searchsorted(instants, "right")]
+        # A look-up by the time's high bits is several times as fast as a search. Only times near a change need that.
+        spans = instants >> _SPAN_BITS
+        first, last = spans.min(), spans.max()
+        spans -= first
+        periods = self.changes.searchsorted(np.arange(first, last + 2) << _SPAN_BITS, "right")
+        offsets: Ints = np.where(periods[1:] == periods[:-1], self.offsets[periods[:-1]], _NEVER).take(spans)
+        near = offsets == _NEVER
+        offsets[near] = self.offsets[self.changes.searchsorted(instants[near], "right")]
+        return offsets
 
     def to_local(self, instants: Ints) -> Ints:
         return instants + (self.offsets_at(instants) if len(self.changes) > 1 else self.offsets.item(0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -140,35 +140,42 @@ def plan_every_series(readings: Readings, query: Query, limits: Limits, faults: 
     layout = query.layout(summary.columns)
     call = layout.recipe.call
     spec = replace(query.grid, horizon=call.length) if call and call.rows == "future" else query.grid
-    steps = spec.steps(len(summary.ids)) if spec.step else find_steps(readings, summary, spec)
-    if steps is None:
+    found = None
+    if spec.step is None and (found := find_steps(readings, summary, spec)) is None:
         return None
-    grid = plan_grid(summary, spec, steps)
+    grid = plan_grid(summary, spec, found)
     if not check_cell_limits(summary, grid, layout, limits, faults):
         return None
     return Job(query, layout, summary, grid, _series_records(summary, grid, layout, query), faults, readings)
 
 
 def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Query) -> Array:
-    options = query.options
-    series = np.zeros(len(summary.ids), SERIES)
+    series = np.frombuffer(bytearray(_shared_fields(query)) * len(summary.ids), SERIES)
     series["readings"] = summary.counts
     series["cells"] = grid.cells
     series["tiles"] = np.maximum((grid.cells + (TILE - 1)) // TILE, 1)
     series["rows"] = _returned_rows(grid, layout, query)
     series["first_edge"] = grid.first_edges()
     series["step"] = grid.widths
-    series["max_gap"] = _NO_MAX_GAP if options.max_gap is None else options.max_gap
-    late = grid.spec.snap == "end"  # the edges are then 1 ns after the labels
-    series["start"] = NO_BOUND if grid.spec.start is None else grid.spec.start + late
-    series["end"] = NO_BOUND if grid.spec.end is None else grid.spec.end + late
-    if options.threshold is not None:
-        series["threshold"] = options.threshold
     if grid.spec.horizon:
-        series["season"] = options.season or grid.seasons()
+        series["season"] = query.options.season or grid.seasons()
     if grid.calendars:
         series["edges"] = edge_counts(grid, series["season"])
     return series
+
+
+@lru_cache(maxsize=256)
+def _shared_fields(query: Query) -> bytes:
+    """A record with the fields that are the same for every series."""
+    options = query.options
+    spec = query.grid
+    late = spec.snap == "end"  # the edges are then 1 ns after the labels
+    record = np.zeros(1, SERIES)
+    record["max_gap"] = _NO_MAX_GAP if options.max_gap is None else options.max_gap
+    record["start"] = NO_BOUND if spec.start is None else spec.start + late
+    record["end"] = NO_BOUND if spec.end is None else spec.end + late
+    record["threshold"] = options.threshold or 0.0
+    return record.tobytes()
 
 
 def _returned_rows(grid: Grid, layout: Layout, query: Query) -> Ints:

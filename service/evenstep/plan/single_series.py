@@ -11,18 +11,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from evenstep.core.arrays import Ints
 from evenstep.core.auto_step import JITTER_PARTS, SHORTEST_DAY, has_jitter, week_phases
 from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
 from evenstep.core.cadence import SHORTEST_MONTH, single_series_drift, single_series_gap, single_series_step
-from evenstep.core.grid import even_cells
+from evenstep.core.grid import even_cells, steady_offset
 from evenstep.core.grid_spec import GridSpec
-from evenstep.core.instants import EARLIEST, HOUR, LATEST, SECOND
+from evenstep.core.instants import HOUR, LATEST
 from evenstep.core.limits import BatchPolicy, Limits
 from evenstep.core.options import TimeFormat
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.steps import MONTHS, WEEKS, Step
-from evenstep.core.zones import offsets_during
 from evenstep.errors import EvenstepError
 from evenstep.formats.json_reply import even_timestamps, write_single_series
 from evenstep.formats.single_series import SingleSeries
@@ -112,9 +110,12 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     width = template.width
     first = times.item(0) if spec.start is None else spec.start
     last = times.item(-1) if spec.end is None else spec.end - 1
-    offset = _steady_offset(template, times, first, last) if template.reads_clock else 0
-    if offset is None:
-        return None
+    offset = 0
+    if template.reads_clock:
+        steady = steady_offset(spec, width, min(first, times.item(0)), max(last, times.item(-1)))
+        if steady is None:
+            return None
+        offset = steady if template.follows_clock else 0
     phase = template.phase - offset
     nearest = spec.snap == "nearest"
     if template.finds_weekday:
@@ -144,19 +145,6 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     record = _RECORD_START.pack(*shape[1:], first_edge) + template.record_end
     cost = max(cells * layout.cells_per_row + layout.cells_per_series, count * len(series.columns))
     return SingleSeriesJob(template, series.id, shape, cost, [record, b"", times, *series.values], end - rows * width)
-
-
-def _steady_offset(template: _Template, times: Ints, first: int, last: int) -> int | None:
-    """What to add to a time to place it among the cells. None if a clock change may bend the cells or the season."""
-    spec = template.spec
-    width = template.width
-    margin = 2 * width + SECOND
-    since = max(min(first, last, times.item(0)) - margin, EARLIEST)
-    until = min(max(first, last, times.item(-1)) + margin + spec.horizon * width, LATEST)
-    offset, *later = offsets_during(spec.zone, since, until)
-    if later and (spec.horizon or any((each - offset) % width for each in later)):
-        return None
-    return offset if template.follows_clock else 0
 
 
 def as_readings(series: SingleSeries, limits: Limits) -> Readings:

@@ -20,7 +20,7 @@ def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
 class ChronosSpec(ForecastSpec):
     """A Chronos checkpoint, in a folder or on the hub.
 
-    It accepts and ignores `season`, so that `--model` breaks no client.
+    It fits no season but accepts `season`, so that `--model` breaks no client.
     """
 
     stays_on_one_device: ClassVar = True

@@ -1,4 +1,4 @@
-"""A streamed reply is sent from shared memory, which the next request then overwrites."""
+"""When a reply's memory is free: a streamed one lies in shared memory, which the next request overwrites."""
 
 import asyncio
 import random
@@ -10,6 +10,14 @@ import uvloop
 from evenstep.http.connection import HttpConnection, ServerContext
 
 
+async def asked_through_a_narrow_socket(answer):
+    near, far = socket.socketpair()
+    near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    await asyncio.get_running_loop().connect_accepted_socket(lambda: HttpConnection(ServerContext(answer, 60)), near)
+    far.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    return far
+
+
 async def received_through_a_narrow_socket(memory):
     async def answer(request):
         request.set_timeout(60_000)
@@ -18,11 +26,7 @@ async def received_through_a_narrow_socket(memory):
         request.end_response()
         memory[:] = b"?" * len(memory)
 
-    near, far = socket.socketpair()
-    near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-    await asyncio.get_running_loop().connect_accepted_socket(lambda: HttpConnection(ServerContext(answer, 60)), near)
-    reader, writer = await asyncio.open_connection(sock=far)
-    writer.write(b"GET / HTTP/1.0\r\n\r\n")
+    reader, writer = await asyncio.open_connection(sock=await asked_through_a_narrow_socket(answer))
     reply = await reader.read()
     writer.close()
     return reply.partition(b"\r\n\r\n")[2]
@@ -33,3 +37,35 @@ def test_memory_that_is_reused_after_a_reply_does_not_reach_the_client(size):
     memory = bytearray(content := random.Random(0).randbytes(size))
     assert uvloop.run(received_through_a_narrow_socket(memory)) == content
     assert memory == b"?" * size
+
+
+@pytest.mark.parametrize("size", [30_000, 1_000_000])
+@pytest.mark.parametrize(
+    ("client", "cause"), [("reads", "NoneType"), ("stalls", "HttpError"), ("leaves", "ClientDisconnectedError")]
+)
+def test_draining_ends_when_the_reply_is_no_longer_held(size, client, cause):
+    async def run():
+        held = asyncio.Queue()
+
+        async def answer(request):
+            request.set_timeout(50 if client == "stalls" else 60_000)
+            request.respond(200, b"", bytes(size))
+            held.put_nowait(request.unsent_bytes)
+            try:
+                await request.drain()
+            finally:
+                held.put_nowait(request)
+
+        with await asked_through_a_narrow_socket(answer) as far:
+            assert await held.get() > size / 2
+            if client == "reads":
+                reader, writer = await asyncio.open_connection(sock=far)
+                assert (await reader.read()).endswith(bytes(size))
+                writer.close()
+            elif client == "leaves":
+                far.close()
+            request = await held.get()
+            await asyncio.sleep(0.01)
+            assert (request.unsent_bytes, type(request.cancel_cause).__name__) == (0, cause)
+
+    uvloop.run(run())

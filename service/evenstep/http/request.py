@@ -94,6 +94,8 @@ class HttpRequest:
         else:
             error = HttpError(504, "deadline_exceeded", f"the deadline of {self._timeout_ms} ms passed")
         self.connection.cancel(self, error)
+        if self.response_complete:  # the client is not reading it, and only this frees its memory
+            self.connection.transport.abort()
 
     # The body.
 
@@ -124,6 +126,17 @@ class HttpRequest:
         head = self._head(status, headers, len(body))
         self.connection.writer.write(head, body if self.sends_body else b"")
         self.response_started = self.response_complete = True
+
+    @property
+    def unsent_bytes(self) -> int:
+        """What has been written to the connection and is still held in this process."""
+        return self.connection.transport.get_write_buffer_size()
+
+    async def drain(self) -> None:
+        """Wait until the kernel has taken everything. As with `write`, the time limit starts again."""
+        if self.unsent_bytes:
+            self.set_timeout(self._timeout_ms)
+            await self.connection.writer.drain()
 
     def start_response(self, status: int, headers: bytes, length: int | None = None) -> None:
         """The head is sent with the first part, so that a failure before then can still get a response of its own."""

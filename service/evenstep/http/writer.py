@@ -47,7 +47,11 @@ class Writer:
                 rest.append(memoryview(piece)[max(sent, 0) :])
             sent -= len(piece)
         transport.writelines(rest)
-        if not transport.is_closing():
-            transport.set_write_buffer_limits(0)
+        await self.drain()
+
+    async def drain(self) -> None:
+        """Wait until the kernel has taken every byte written, or the connection is lost."""
+        if not self._transport.is_closing():
+            self._transport.set_write_buffer_limits(0)
         if self._resumed:
             await asyncio.shield(self._resumed)

@@ -7,6 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from evenstep.core.options import Options
+from evenstep.formats.cudf_tables import plain_roles
 from evenstep.formats.media import Media
 from tests.formats.reading import error_of, read, readings_of
 from tests.formats.test_binary import WRITERS, arrow
@@ -126,6 +128,13 @@ def test_a_nested_column_is_left_out_unless_times_repeat(media, write):
     assert error_of(write(rows), media=media).column == "device_id"
 
 
+def test_a_nested_column_is_not_the_id_of_a_wide_table():
+    assert (
+        error_of(arrow(pa.table({"id": [[1], [2]], "2024": [1, 2], "2025": [3, 4]})), media=Media.ARROW).option
+        == "id_column"
+    )
+
+
 def test_run_end_encoded_columns():
     runs = pa.RunEndEncodedArray.from_arrays
     plain = two_devices(each_twice(["a", "b"]))
@@ -138,3 +147,13 @@ def test_an_arrow_file_from_polars(compression):
     plain = two_devices(each_twice(["a", "b"]))
     pl.from_arrow(plain).cast({"device_id": pl.Categorical}).write_ipc(sink := io.BytesIO(), compression=compression)
     assert read(sink.getvalue(), media=Media.ARROW) == read(arrow(plain), media=Media.ARROW)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"key": pa.uuid()}, {"on": pa.bool_()}, {"hour": pa.int8()}, {"issued": pa.date32()}, {"x": pa.duration("s")}],
+)
+def test_the_gpu_leaves_to_the_host_what_only_rows_can_settle(extra):
+    plain = {"id": pa.string(), "time": pa.timestamp("s"), "x": pa.float64()}
+    assert plain_roles(pa.schema(plain), Options()) is not None
+    assert plain_roles(pa.schema(plain | extra), Options()) is None

@@ -76,6 +76,21 @@ def csv_reply(body, query, **request):
     return reply(body, f"schema=input&columns=x&{query}", accept=Media.CSV, **request).decode().splitlines()[1:]
 
 
+@pytest.mark.parametrize(
+    "days",
+    [
+        pd.date_range("2025-01-31", periods=5, freq="QE-JAN"),
+        pd.date_range("2021-06-30", periods=4, freq="YE-JUN"),
+        pd.date_range("2025-01-31", periods=5, freq="ME", tz="Europe/Berlin"),
+        pd.date_range("2025-03-28", periods=5, tz="Europe/Berlin"),
+        pd.date_range("2025-01-01", periods=5, freq="W-WED"),
+    ],
+)
+def test_a_regular_frame_joins_back_with_no_other_option(days):
+    frame = pd.DataFrame({"when": days, "x": 1.0})
+    pd.testing.assert_frame_equal(transform(frame, schema="input", columns="x"), frame)
+
+
 def test_month_ends_go_on_into_the_future_and_date_a_longer_cell_by_its_last():
     body = "date,x\n" + "".join(f"{day:%Y-%m-%d},1\n" for day in pd.date_range("2025-01-31", periods=12, freq="ME"))
     assert csv_reply(body, "step=1q&agg=sum")[:2] == ["2025-03-31,3", "2025-06-30,3"]

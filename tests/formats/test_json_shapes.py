@@ -99,6 +99,10 @@ def test_cloudwatch_metric_data(keys, ids):
     assert read(body) == {name: {"time": DAYS, "value": [1, 2]} for name in ids}
 
 
+def test_cloudwatch_points_need_a_time():
+    assert error_of({"Label": "CPU", "Datapoints": [{}]}).code == "missing_column"
+
+
 def test_cloudwatch_statistics():
     point = {"Timestamp": f"{DAYS[0]}T00:00:00Z", "Average": 1.5, "Unit": "Percent", "ExtendedStatistics": {"p99": 7}}
     assert read({"Label": "CPU", "Datapoints": [point]}) == {"CPU": {"time": DAYS[:1], "Average": [1.5], "p99": [7]}}

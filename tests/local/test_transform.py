@@ -138,6 +138,17 @@ def test_a_model_is_never_ignored(pipeline, model, code):
     assert (caught.value.code, caught.value.option) == (code, "model")
 
 
+def test_a_chronos_model_by_name_is_the_one_that_a_config_gives(tmp_path):
+    from tests.models.test_chronos import small_chronos_2  # skips without the chronos extra
+
+    small_chronos_2(tmp_path / "tiny")
+    (tmp_path / "c.toml").write_text("[pipelines.p]\nmodel = { kind = 'chronos', name = 'tiny' }")
+    frame = pd.DataFrame({"ds": pd.date_range("2025-01-01", periods=20), "x": range(20)})
+    result = transform(frame, "forecast", model=tmp_path / "tiny", horizon=3)
+    pd.testing.assert_frame_equal(result, transform(frame, "p", config=tmp_path / "c.toml", horizon=3))
+    assert not result.equals(transform(frame, "forecast", horizon=3))
+
+
 def test_a_folder_that_holds_no_model_is_refused(tmp_path):
     with pytest.raises(SetupError):
         transform(pd.DataFrame({"ds": TIMES, "x": [1, 3]}), "forecast", model=tmp_path)

@@ -14,7 +14,7 @@ from evenstep.core.options import Options
 from evenstep.core.readings import Readings
 from evenstep.core.source import Source, TimeColumn
 from evenstep.formats.columns import Column, as_text, cell, is_number, is_text, value_type
-from evenstep.formats.stated_zones import fixed_offset, to_local, zone_of_type, zone_with_offsets
+from evenstep.formats.stated_zones import parse_offset, to_local, zone_of_type, zone_with_offsets
 from evenstep.formats.time_templates import ISO_DATE, ISO_LOCAL, ISO_ZONED, fields_of
 from evenstep.formats.times import TimeInput
 from evenstep.formats.typed_times import Kind, Times
@@ -140,7 +140,7 @@ def _template(templates: Sequence[str], texts: list[str], fields: _Fields) -> st
 
 
 def _zone_of_texts(texts: list[str], instants: Ints, grid_zone: str) -> str:
-    offsets = np.array([fixed_offset(found[1]) or 0 if (found := _OFFSET.search(text)) else 0 for text in texts])
+    offsets = np.array([parse_offset(found[1]) if (found := _OFFSET.search(text)) else 0 for text in texts])
     if not offsets.any():
         return "UTC"
     if (to_local(grid_zone, instants) - instants == offsets).all():

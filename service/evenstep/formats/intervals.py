@@ -33,7 +33,7 @@ def read_by_its_start(name: str) -> InvalidInputError:
 
 def has_tight_intervals(column: Column, first: str) -> bool:
     """Whether "10:00-10:30" is an interval, not a time with an offset: each ends as long after its start."""
-    if not _TIGHT.fullmatch(first):
+    if "-" not in first[-6:] or not _TIGHT.fullmatch(first):
         return False
     found = (_TIGHT.fullmatch(text[:_LONGEST_INTERVAL]) for text in sample(column) if text)
     spans = {(60 * int(each[2]) + int(each[3]), 60 * int(each[4]) + int(each[5])) for each in found if each}

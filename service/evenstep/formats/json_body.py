@@ -123,7 +123,7 @@ class _Reader(NamedTuple):
     def _read_statistics(self, points: list[Any], label: Any) -> Readings:
         """CloudWatch's GetMetricStatistics: rows of one series, with a column for each statistic."""
         rows = map(_with_percentiles, points)
-        columns = self.columns_of(rows) or {"Timestamp": [], "value": []}
+        columns = self.columns_of(rows) if points else {"Timestamp": [], "value": []}
         if isinstance(label, str):
             columns = {"id": pa.DictionaryArray.from_arrays(np.zeros(len(points), np.int32), [label])} | columns
         return read_table(columns, self.options, self.faults)

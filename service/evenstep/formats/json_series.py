@@ -44,7 +44,7 @@ class Entry(NamedTuple):
         for name, values in self.columns.items():
             numbers = plain_numbers(values)
             columns[name] = compacted(values) if numbers is None else numbers
-        return self._replace(times=compacted(self.times), columns=columns)
+        return Entry(self.id, compacted(self.times), columns, self.is_numbered)
 
 
 def compacted(values: list[Any]) -> Column:

@@ -229,7 +229,7 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
         ids = finder.claim(found)
     values = values or finder.claim(finder.numbers() or finder.holding(Content.DIGITS))
     if not values:
-        others = [name for name in columns if name not in time and fold(name) not in ID_NAMES]
+        others = [name for name in columns if name not in time and fold(name) not in ID_NAMES and len(columns[name])]
         example = f": {quote(others[0])} holds {quote(cell(columns[others[0]], 0))}" if others else ""
         raise InvalidInputError(
             f"no column of numbers among {listed(columns)}{example}", code="missing_column", option="value_columns"

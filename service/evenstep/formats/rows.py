@@ -10,7 +10,6 @@ from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.zones import Clock
 from evenstep.errors import Code, InvalidInputError, quote
-from evenstep.formats.stated_zones import fixed_offset
 
 DEFAULT_ID = "0"
 
@@ -88,10 +87,7 @@ class Rows:
         if zone != "UTC" and np.count_nonzero(local):
             rows = slice(None) if isinstance(local, bool) else local
             times = times.copy()
-            if (offset := fixed_offset(zone)) is None:
-                times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
-            else:
-                times[rows] -= offset
+            times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
 
         steps_back = (times[1:] < times[:-1]).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():

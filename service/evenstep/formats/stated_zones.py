@@ -1,16 +1,16 @@
 """The time zone that the data itself states, which the grid follows when `tz` is unset."""
 
 import re
-from datetime import datetime
+from collections.abc import Iterator
 from functools import cache, lru_cache
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import available_timezones
 
 import numpy as np
 import pyarrow as pa
 
 from evenstep.core.arrays import Ints
-from evenstep.core.instants import HOUR, MINUTE, SECOND
-from evenstep.core.zones import Clock, zone_name
+from evenstep.core.instants import HOUR, MINUTE
+from evenstep.core.zones import Clock, offset_at, zone_name
 
 _UTC = re.compile(r"(?:etc/)?(?:utc|uct|gmt[+-]?0?|zulu|universal|greenwich)|z|[+-]00:?(?:00)?", re.IGNORECASE)
 _OFFSET = re.compile(r"([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
@@ -28,7 +28,6 @@ _LIKELIEST = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago", "America/Denver"),
     *("America/Los_Angeles", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
 )
-_MOST_PROBES = 32
 
 
 def zone_of_type(kind: pa.DataType) -> str | None:
@@ -75,22 +74,18 @@ def spell_offset(offset: int) -> str:
     return "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(abs(offset) // MINUTE, 60))
 
 
-def fixed_offset(zone: str) -> int | None:
-    """None for a zone that has rules."""
-    if zone == "UTC":
-        return 0
-    offset = _OFFSET.fullmatch(zone)
-    return _nanoseconds(offset) if offset else None
+def parse_offset(text: str) -> int:
+    """0 for what is no offset."""
+    offset = _OFFSET.fullmatch(text)
+    return _nanoseconds(offset) if offset else 0
 
 
 def to_local(zone: str, instants: Ints) -> Ints:
-    offset = fixed_offset(zone)
-    return Clock.covering(zone, instants).to_local(instants) if offset is None else instants + offset
+    return Clock.covering(zone, instants).to_local(instants)
 
 
 def first_instant(zone: str, local: Ints) -> Ints:
-    offset = fixed_offset(zone)
-    return Clock.covering(zone, local).first_instant(local) if offset is None else local - offset
+    return Clock.covering(zone, local).first_instant(local)
 
 
 def zone_with_offsets(instants: Ints, offsets: Ints) -> str | None:
@@ -98,25 +93,19 @@ def zone_with_offsets(instants: Ints, offsets: Ints) -> str | None:
     if (offsets == offsets[0]).all():
         return fixed_zone(int(offsets[0]))
     order = instants.argsort()
-    changes = np.flatnonzero(np.diff(offsets[order]))[-_MOST_PROBES:]
-    rows = order[np.concatenate([changes, changes + 1])]
-    probes = list(zip((instants[rows] // SECOND).tolist(), (offsets[rows] // SECOND).tolist(), strict=True))
-    for names in (lambda: _LIKELIEST, _every_zone):
-        for name in names():
-            fits = all(_offset_seconds(name, second) == offset for second, offset in probes)
-            if fits and (to_local(name, instants) - instants == offsets).all():
-                return name
-    return None
+    changes = np.flatnonzero(np.diff(offsets[order]))
+    # The times on either side of each change come first, since they rule out most zones.
+    rows = order[np.concatenate([changes, changes + 1, np.arange(len(order))])]
+    probes = list(zip(instants[rows].tolist(), offsets[rows].tolist(), strict=True))
+    fitting = (name for name in _zones() if all(offset_at(name, instant) == offset for instant, offset in probes))
+    return next(fitting, None)
+
+
+def _zones() -> Iterator[str]:
+    yield from _LIKELIEST
+    yield from _every_zone()
 
 
 @cache
 def _every_zone() -> tuple[str, ...]:
     return tuple(sorted(name for name in available_timezones() if "/" in name))
-
-
-_rules = cache(ZoneInfo)  # zoneinfo's own cache keeps only eight
-
-
-def _offset_seconds(zone: str, second: int) -> float:
-    offset = datetime.fromtimestamp(second, _rules(zone)).utcoffset()
-    return offset.total_seconds() if offset else 0

@@ -65,7 +65,8 @@ def parse_times(time: TimeInput, options: Options, *, from_text: bool = False) -
 
 def check_times(time: TimeInput, times: Times, rows: Rows) -> None:
     """Fault each series that has a bad time, or times in several units."""
-    name, column, _ = time
+    name, column, parts = time
+    first_column = next(iter(parts)) if parts else name
     kinds = times.kinds
     if isinstance(kinds, int):
         return
@@ -73,7 +74,7 @@ def check_times(time: TimeInput, times: Times, rows: Rows) -> None:
         kinds < Kind.LOCAL,
         lambda row: _explain(cell(column, row), kinds[row], f" in column {quote(name)}"),
         "invalid_time",
-        name,
+        first_column,
     )
 
     units = np.maximum(kinds, Kind.ZONED)
@@ -90,7 +91,7 @@ def check_times(time: TimeInput, times: Times, rows: Rows) -> None:
         mixed,
         lambda row: f"time units are mixed: {written(row)}, but {written(int(first_of[row]))}",
         "ambiguous_time",
-        name,
+        first_column,
     )
 
 
@@ -164,8 +165,11 @@ def _from_clean_text(column: Column, first: str) -> Times | None:
         return None
     times = from_typed(stamps)
     # Arrow drops the offsets, which local midnights need.
-    others = (str(column[row].as_py()) for row in (min(1, len(column) - 1), len(column) // 2, -1))
-    return None if _is_midnight(first) and all(map(_is_midnight, others)) and (times.ns % DAY).any() else times
+    if _is_midnight(first):
+        others = (str(column[row].as_py()) for row in (min(1, len(column) - 1), len(column) // 2, -1))
+        if all(map(_is_midnight, others)) and (times.ns % DAY).any():
+            return None
+    return times
 
 
 def _from_any_text(name: str, column: Column, options: Options, from_text: bool, tight: bool = False) -> Times:

@@ -68,7 +68,7 @@ def _find_id(labels: dict[str, Column], length: int, from_text: bool) -> tuple[s
     """A column that differs in every row: one named as an id, or else of text, or else the only one."""
     contents = {name: content_of(column, from_text) for name, column in labels.items()}
     texts = (Content.TEXT, Content.DIGITS, Content.MAYBE_NUMBER, Content.BINARY)
-    found = [name for name in labels if fold(name) in ID_NAMES]
+    found = [name for name in labels if fold(name) in ID_NAMES and contents[name] is not Content.OTHER]
     found = found or [name for name in labels if contents[name] in texts and not names_an_annotation(name)]
     found = found or [
         name for name in labels if contents[name] is Content.NUMBER and (len(labels) == 1 or names_a_key(name))

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -54,3 +55,29 @@ def test_background_tasks_hold_up_no_others(mapper):
         assert list(mapper(abs, [-1, -2, -3])) == [1, 2, 3]
         released.set()
         assert all(blocked.result())
+
+
+ARROW_THREADS = """
+import io, pickle, sys
+import pyarrow as pa
+from evenstep.core import threads
+threads.usable_cores = lambda: 2
+pa.set_cpu_count(64)
+{}
+print(pa.cpu_count(), pa.io_thread_count())
+"""
+AS_A_CHILD = """
+from evenstep.ipc.child import ChildSpec, start_child
+from evenstep.plan.settings import load_settings
+sys.stdin = io.TextIOWrapper(io.BytesIO(pickle.dumps(ChildSpec(*load_settings({}, {}), 1, 1, -1, None))))
+start_child("worker")
+"""
+AS_A_USER = """
+import evenstep
+evenstep.transform(pa.table({"time": [0, 60], "value": [1.0, 2.0]}))
+"""
+
+
+@pytest.mark.parametrize(("program", "expected"), [(AS_A_CHILD, "2 2"), (AS_A_USER, "64 8")], ids=["child", "user"])
+def test_arrows_pools_follow_the_quota_only_in_our_own_processes(program, expected):
+    assert subprocess.check_output([sys.executable, "-c", ARROW_THREADS.format(program)], text=True).strip() == expected

@@ -24,6 +24,7 @@ pytestmark = needs_prometheus
 
 JOB = "some-namespace/some-monitor"
 GPU_QUERIES = {name for name, query in QUERIES.items() if re.search("gpu_|transfer_|cuda|h2d", query)}
+PROCESS_QUERIES = {name for name, query in QUERIES.items() if "evenstep_process_" in query}
 DEFAULTS = {each["name"]: each.get("allValue", each["query"]) for each in DASHBOARD["templating"]["list"]}
 
 
@@ -140,7 +141,7 @@ def replayed(scrapes, tmp_path_factory):
 
 
 def test_every_panel_has_data_on_a_gpu(replayed):
-    assert replayed.with_data() == QUERIES.keys()
+    assert replayed.with_data() >= QUERIES.keys() - PROCESS_QUERIES  # which are the same without a GPU
 
 
 def test_gpu_panels_agree_with_the_recording(replayed, scrapes):

@@ -13,7 +13,7 @@ from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.router import Router
 from evenstep.http.server import HttpServer
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.child import ChildSpec, tune_interpreter
+from evenstep.ipc.child import HEARTBEAT_INTERVAL_S, ChildSpec, tune_interpreter
 from evenstep.ipc.messages import Connect, Drain, Message, Ready
 from evenstep.metrics.shared import SharedMetrics
 
@@ -42,6 +42,12 @@ async def serve(spec: ChildSpec) -> None:
     # Arrow sets up its parsers on first use, which no client should wait for.
     decode(b"time,value\n2026-01-01,1\n", BodyFormat(Media.CSV), Options(), Limits(), Faults())
     tune_interpreter()
+    _beat(metrics)
     control = Channel(spec.control_descriptor, on_supervisor_messages, lambda: os._exit(1))
     control.send([Ready(os.getpid())])
     await server.serve(socket.socket(fileno=spec.listener_descriptor))
+
+
+def _beat(metrics: SharedMetrics) -> None:
+    metrics.add(("heartbeats",))
+    asyncio.get_running_loop().call_later(HEARTBEAT_INTERVAL_S, _beat, metrics)

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 
 from evenstep.core.arrays import Array
 from evenstep.core.logs import configure_logging
+from evenstep.core.threads import limit_arrow_threads
 from evenstep.ipc.shared_memory import SharedMemory
 from evenstep.plan.config import Config
 from evenstep.plan.settings import Settings
+
+HEARTBEAT_INTERVAL_S = 0.25
 
 _PR_SET_PDEATHSIG = 1
 _OBJECTS_BETWEEN_COLLECTIONS = 5000
@@ -41,6 +44,7 @@ def start_child(name: str) -> ChildSpec:
     spec: ChildSpec = pickle.load(sys.stdin.buffer)
     os.set_inheritable(spec.control_descriptor, False)
     configure_logging(name, spec.settings.log_level)
+    limit_arrow_threads()
     return spec
 
 

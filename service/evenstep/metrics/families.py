@@ -1,8 +1,14 @@
 """Every metric and its label values. Pipelines' names come from the config, so no client's text becomes a label."""
 
+import platform
 from collections.abc import Iterable
 from itertools import product
 from typing import Literal, NamedTuple
+
+from evenstep.core.version import __version__
+
+ROLES = ("supervisor", "worker", "front_end")
+BUILD = {"version": __version__, "python": platform.python_version()}
 
 _STATUSES = tuple(map(str, (200, 400, 401, 404, 408, 413, 415, 422, 429, 499, 500, 503, 504)))
 _SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -83,6 +89,12 @@ SERVICE_FAMILIES = (
     Family("worker_restarts_total", "counter", "Workers replaced."),
     Family("front_end_restarts_total", "counter", "Front ends replaced."),
     Family("batch_splits_total", "counter", "Batches split in two.", *_by(reason=("error", "oom", "budget"))),
+    Family("process_cpu_seconds_total", "counter", "User and system CPU time.", *_by(role=ROLES)),
+    Family("process_resident_memory_bytes", "gauge", "Resident memory, shared pages included.", *_by(role=ROLES)),
+    Family("process_open_fds", "gauge", "Open file descriptors.", *_by(role=ROLES)),
+    Family("process_start_time_seconds", "gauge", "When the newest process started, since 1970.", *_by(role=ROLES)),
+    Family("build_info", "gauge", "Always 1. The labels give the versions.", tuple(BUILD), (tuple(BUILD.values()),)),
+    Family("heartbeats", "status", "Rises while a child's main loop is responsive."),
     Family("has_gpu", "status", "1 once a worker has opened a GPU."),
     Family("queue_full", "status", "1 while the batcher refuses every request."),
     Family("running_since", "status", "When the oldest running batch started, on the monotonic clock; or 0."),

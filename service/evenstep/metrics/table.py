@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from evenstep.core.arrays import Floats
-from evenstep.metrics.families import Family
+from evenstep.metrics.families import ROLES, Family
 
 SUPERVISOR_ROW, WORKER_ROW, FIRST_FRONT_END_ROW = range(3)
 
 Key = tuple[str, ...]
 """A family's name, then its label values."""
+
+
+def role_of(row: int) -> str:
+    return ROLES[min(row, FIRST_FRONT_END_ROW)]
 
 
 class TableColumns:
@@ -46,6 +50,9 @@ class MetricsTable:
         """`row` is for the supervisor, to clear what a dead process left."""
         (self._own if row is None else self._rows[row])[self._places[name,][0]] = value
 
+    def set_series(self, key: Key, value: float) -> None:
+        self._own[self._places[key][0]] = value
+
     def observe(self, key: Key, value: float, times: int = 1) -> None:
         at, buckets = self._places[key]
         self._own[at + bisect_left(buckets, value)] += times
@@ -55,7 +62,10 @@ class MetricsTable:
         return float(self._numbers[:, self._places[name,][0]].sum())
 
     def of_worker(self, name: str) -> float:
-        return float(self._rows[WORKER_ROW][self._places[name,][0]])
+        return self.of_row(name, WORKER_ROW)
+
+    def of_row(self, name: str, row: int) -> float:
+        return float(self._rows[row][self._places[name,][0]])
 
     def totals(self, family: Family) -> dict[tuple[str, ...], list[float]]:
         """By label values, each series' numbers, summed over the processes."""

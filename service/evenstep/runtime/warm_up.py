@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from evenstep.core.batch import BatchShape
 from evenstep.core.limits import BatchPolicy
 from evenstep.errors import EvenstepError, SetupError
+from evenstep.models.python.spec import PythonSpec
 from evenstep.plan.config import Pipeline
 from evenstep.plan.samples import trial_job
 from evenstep.runtime.concat import Concatenation
@@ -18,6 +19,30 @@ log = logging.getLogger(__name__)
 
 _EVERY_KERNEL = {"features": "zscore,robust,diff,rolling_std:2,ewm:2,calendar", "tail": 1}
 _REPEATS = 5
+
+
+def open_engine(
+    pipelines: Iterable[Pipeline], device: str, vram_limit: int | None = None, *, owns_process: bool = False
+) -> Engine:
+    """An engine whose GPU, if it has one, has compiled and run our kernels. If it cannot, `auto` does without."""
+    engine = Engine(pipelines, device, vram_limit, owns_process=owns_process)
+    if engine.gpu is None:
+        return engine
+    # These run nothing but our kernels, so no fault of a user's model is taken for the GPU's.
+    built_in = [each for each in engine.pipelines if each.model and not each.model.stays_on_one_device]
+    jobs = [trial_job(Pipeline("preprocess"), 2, _EVERY_KERNEL)]
+    for pipeline in built_in:
+        with naming_pipeline(pipeline):
+            jobs.append(trial_job(pipeline, 1))
+    try:
+        for job in jobs:
+            time_batch(engine, job, "cuda", repeats=1)
+    except Exception as error:
+        if device != "auto":
+            raise SetupError(f"device {device} cannot be used: {_describe(error)}") from error
+        log.warning("running on the CPU, because the GPU failed a trial batch: %s", _describe(error))
+        return Engine(engine.pipelines, "cpu", owns_process=owns_process)
+    return engine
 
 
 def warm_up(engine: Engine) -> None:
@@ -32,7 +57,7 @@ def warm_up(engine: Engine) -> None:
 
 
 def warm_up_pipeline(engine: Engine, pipeline: Pipeline) -> None:
-    with naming_pipeline(pipeline):
+    with naming_pipeline(pipeline, engine):
         for series in (1, 3):  # two sizes, because a model may have been exported for one alone
             for device in engine.devices_for(pipeline):
                 time_batch(engine, trial_job(pipeline, series), device, repeats=1)
@@ -43,16 +68,27 @@ def warm_up_pipeline(engine: Engine, pipeline: Pipeline) -> None:
 
 
 @contextlib.contextmanager
-def naming_pipeline(pipeline: Pipeline) -> Iterator[None]:
+def naming_pipeline(pipeline: Pipeline, engine: Engine | None = None) -> Iterator[None]:
     """Whatever a trial batch raises becomes an error that names the pipeline."""
     try:
         yield
     except Exception as error:
         cause = str(error)
         if not isinstance(error, EvenstepError):
-            advice = f"; {pipeline.model.trial_advice}" if pipeline.model and pipeline.model.trial_advice else ""
-            cause = f"its trial batch failed: {type(error).__name__}: {cause.strip()[:400]}{advice}"
+            cause = f"its trial batch failed: {_describe(error)}"
+            if advice := _advice(pipeline, engine):
+                cause += f"; {advice}"
         raise SetupError(f"pipelines.{pipeline.name}: {cause}") from error
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()[:400]}"
+
+
+def _advice(pipeline: Pipeline, engine: Engine | None) -> str:
+    if isinstance(pipeline.model, PythonSpec) and not (engine and "cuda" in engine.devices_for(pipeline)):
+        return ""  # its advice is about CuPy
+    return pipeline.model.trial_advice if pipeline.model else ""
 
 
 def _cpu_leads(engine: Engine, pipeline: Pipeline) -> Iterator[tuple[int, float]]:

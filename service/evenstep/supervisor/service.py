@@ -13,11 +13,12 @@ from evenstep.ipc.child import ChildSpec
 from evenstep.ipc.messages import Connect, Drain
 from evenstep.ipc.shared_memory import SharedMemory, anonymous_file
 from evenstep.metrics.shared import SharedMetrics
-from evenstep.metrics.table import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW
+from evenstep.metrics.table import FIRST_FRONT_END_ROW, SUPERVISOR_ROW, WORKER_ROW, role_of
 from evenstep.plan.config import Config
 from evenstep.plan.settings import Settings
 from evenstep.supervisor.children import Child
 from evenstep.supervisor.listeners import is_loopback, open_listeners, url_of
+from evenstep.supervisor.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class Supervisor:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
 
         children = [asyncio.create_task(self._keep_running(row)) for row in (WORKER_ROW, *self._listeners)]
-        tasks = [*children, asyncio.create_task(self._watch_for_hangs()), asyncio.create_task(self._drain())]
+        tasks = [*children, asyncio.create_task(self._watch()), asyncio.create_task(self._drain())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -87,7 +88,7 @@ class Supervisor:
 
     async def _keep_running(self, row: int) -> None:
         """Run one child and its replacements. Ends only by raising, when none can start."""
-        name = "worker" if row == WORKER_ROW else "front_end"
+        name = role_of(row)
         tries_left = 1  # a first start that fails would fail again
         delay_s = 0.0
         while not self._stopping.is_set():
@@ -132,15 +133,13 @@ class Supervisor:
         if len(self._ready) == 1 + len(self._listeners):
             log.info("ready", extra={"url": self._url, "device": worker.ready.device})
 
-    async def _watch_for_hangs(self) -> None:
-        """From outside, because a hung model may hold the worker's GIL."""
-        timeout_s = self._settings.batch_timeout_ms / 1e3
+    async def _watch(self) -> None:
+        """From outside, because a child that has hung may be stopped, or hold its GIL."""
+        monitor = Monitor(self._metrics, self._settings.batch_timeout_ms)
         while True:
-            await asyncio.sleep(min(timeout_s / 10, 1.0))
-            since_s = self._metrics.of_worker("running_since")
-            if since_s and monotonic() - since_s > timeout_s and (worker := self._ready.pop(WORKER_ROW, None)):
-                log.error("a batch has hung; ending the worker", extra={"timeout_ms": self._settings.batch_timeout_ms})
-                worker.kill()
+            for row in monitor.check(self._children, self._ready):
+                self._ready.pop(row).kill()
+            await asyncio.sleep(monitor.interval_s)
 
 
 def _allow_many_connections() -> None:

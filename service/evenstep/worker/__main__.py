@@ -10,13 +10,14 @@ from typing import NoReturn
 
 from evenstep.errors import EvenstepError
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.child import ChildSpec, start_child, tune_interpreter
+from evenstep.ipc.child import HEARTBEAT_INTERVAL_S, ChildSpec, start_child, tune_interpreter
 from evenstep.ipc.messages import Message, Ready, StartFailed
+from evenstep.ipc.poller import Poller
 from evenstep.ipc.wire import encode_frame
 from evenstep.metrics.shared import SharedMetrics
 from evenstep.plan.settings import Settings
 from evenstep.runtime.engine import Engine
-from evenstep.runtime.warm_up import warm_up
+from evenstep.runtime.warm_up import open_engine, warm_up
 from evenstep.worker.connection import Decoder, FrontEndConnection
 from evenstep.worker.executor import Executor
 from evenstep.worker.recorder import Recorder
@@ -32,7 +33,7 @@ def main() -> NoReturn:
     spec = start_child("worker")
     settings = spec.settings
     try:
-        engine = Engine(spec.config.pipelines.values(), settings.device, settings.vram_limit, owns_process=True)
+        engine = open_engine(spec.config.pipelines.values(), settings.device, settings.vram_limit, owns_process=True)
         decoder = _open_cudf(engine, settings)
         warm_up(engine)
     except Exception as error:
@@ -74,7 +75,27 @@ def _serve(spec: ChildSpec, engine: Engine, decoder: Decoder | None) -> NoReturn
     control.send([ready])
     threading.excepthook = lambda failure: _exit_on(failure.exc_value)
     threading.Thread(target=_poll_and_sample, args=(engine, scheduler, recorder), daemon=True).start()
+    _start_heartbeat(scheduler.poller, metrics)
     Executor(engine, scheduler, recorder).run_forever()
+
+
+def _start_heartbeat(poller: Poller, metrics: SharedMetrics) -> None:
+    """Call on the executor's thread. Only that thread beats, so it cannot be stuck behind another that is alive."""
+    executor = threading.get_ident()
+    readable, writable = os.pipe()
+
+    def beat() -> None:
+        os.read(readable, 4096)
+        if threading.get_ident() == executor:
+            metrics.add(("heartbeats",))
+
+    def wake_the_poller() -> NoReturn:
+        while True:
+            os.write(writable, b".")
+            time.sleep(HEARTBEAT_INTERVAL_S)
+
+    poller.add_reader(readable, beat)
+    threading.Thread(target=wake_the_poller, daemon=True).start()
 
 
 def _poll_and_sample(engine: Engine, scheduler: Scheduler, recorder: Recorder) -> NoReturn:

@@ -73,13 +73,16 @@ def _release_cache(memory: "GpuMemory", device: Any) -> None:
 
 @contextlib.contextmanager
 def _precision(tf32: bool) -> Iterator[None]:
-    """cuDNN uses TF32 unless told not to, which would make the GPU's answers differ from the CPU's."""
-    switches = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = [switch.allow_tf32 for switch in switches]
-    for switch in switches:
-        switch.allow_tf32 = tf32
-    try:
+    """cuDNN uses TF32 unless told not to, which would make the GPU's answers differ from the CPU's.
+
+    A switch that is unset reads as its parent does. So parents are set first, and a switch that still differs has a
+    value of its own to restore. `allow_tf32` is never read: that raises once any code has set one of these.
+    """
+    wanted = "tf32" if tf32 else "ieee"
+    backends = torch.backends
+    with contextlib.ExitStack() as restore:
+        for switch in (backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+            if switch.fp32_precision != wanted:
+                restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = wanted
         yield
-    finally:
-        for switch, allowed in zip(switches, before, strict=True):
-            switch.allow_tf32 = allowed

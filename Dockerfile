@@ -54,6 +54,8 @@ ENV PATH=/opt/evenstep/bin:$PATH \
     CUPY_CACHE_DIR=/tmp/cupy \
     HF_HOME=/var/cache/huggingface \
     HF_HUB_DISABLE_TELEMETRY=1
+# PyTorch would compile some of Chronos-2's operations with Triton, which needs a C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 RUN useradd --uid 10001 --home-dir /tmp --no-create-home evenstep && install -d -m 1777 "$HF_HOME"
 COPY deploy/image/entrypoint.sh /usr/local/bin/entrypoint
 USER 10001:10001
@@ -76,6 +78,8 @@ CMD ["serve"]
 FROM service AS cuda
 # `utility` brings NVML, for the utilisation metric.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 COPY --from=build-cuda /opt/evenstep /opt/evenstep
 
 FROM service AS cpu

@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The extra for this machine's GPU driver. `make serve CUDA=` does without.
-CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n -e 's/.*CUDA Version: 12\..*/cuda12/p' -e 's/.*CUDA Version: 1[3-9]\..*/cuda13/p')
+# The extra for this machine's GPU. `make serve CUDA=` does without.
+ifeq ($(origin CUDA),undefined)
+CUDA := $(shell deploy/cuda-extra.sh)
+endif
 # More extras, such as `make serve EXTRAS=chronos ARGS='--model amazon/chronos-bolt-small'`.
 EXTRAS ?=
 ARGS ?=

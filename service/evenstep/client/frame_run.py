@@ -57,8 +57,9 @@ def run_frame(
 
 def _plan_grids(readings: Readings, query: Query, faults: Faults) -> tuple[Readings, Ints]:
     """Return the series whose grids are valid, and a lower bound on each one's cells."""
-    grid_only = Query(Pipeline("preprocess"), Options(), query.grid, None)
-    job = plan_job(replace(readings, columns=("value",), values=readings.values[:1]), grid_only, NO_LIMITS, faults)
+    grid_only = Query(Pipeline("preprocess"), Options(), query.in_zone(readings.zone).grid, None)
+    one_column = replace(readings, columns=("value",), values=readings.values[:1], zone=None)
+    job = plan_job(one_column, grid_only, NO_LIMITS, faults)
     return readings.without(faults), np.maximum(job.grid.cells, 1) * len(readings.columns)
 
 

@@ -1,11 +1,15 @@
 """`Content-Encoding`, undone a piece at a time so that the size limit holds throughout."""
 
+import io
+from collections.abc import Iterator
+
 import pyarrow as pa
 
+from evenstep.core.budget import checkpoint
 from evenstep.core.limits import Limits
 from evenstep.errors import MalformedBodyError, UnsupportedFormatError, quote
 
-_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "zstd": "zstd"}
+_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "deflate", "zstd": "zstd"}
 _PIECE_BYTES = 2**20
 
 
@@ -13,7 +17,7 @@ def codec_for(content_encoding: str) -> str | None:
     name = content_encoding.strip().lower()
     if name not in ("", "identity", *_CODECS):
         raise UnsupportedFormatError(
-            f"Content-Encoding {quote(content_encoding)} is not supported; use gzip or zstd",
+            f"Content-Encoding {quote(content_encoding)} is not supported; use gzip, deflate or zstd",
             code="unsupported_encoding",
         )
     return _CODECS.get(name)
@@ -22,11 +26,20 @@ def codec_for(content_encoding: str) -> str | None:
 def decompress(body: bytes, codec: str, limits: Limits) -> bytes:
     # The first pass only measures, so that a body which is refused costs no memory.
     size = 0
+    for piece in _pieces(body, codec):
+        size += len(piece)
+        limits.check_size(size, ", once decompressed,")
+    whole = io.BytesIO()
+    whole.writelines(_pieces(body, codec))
+    return whole.getvalue()
+
+
+def _pieces(body: bytes, codec: str) -> Iterator[bytes]:
     try:
-        stream = pa.CompressedInputStream(pa.BufferReader(body), codec)
+        # HTTP's deflate is the zlib format, which Arrow's gzip codec knows by its header.
+        stream = pa.CompressedInputStream(pa.BufferReader(body), "gzip" if codec == "deflate" else codec)
         while piece := stream.read(_PIECE_BYTES):
-            size += len(piece)
-            limits.check_size(size, ", once decompressed,")
-        return bytes(pa.CompressedInputStream(pa.BufferReader(body), codec).read(size))
+            checkpoint()
+            yield piece
     except (pa.ArrowException, OSError) as error:
         raise MalformedBodyError(f"the body is not valid {codec}: {str(error)[:120]}") from None

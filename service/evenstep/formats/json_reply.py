@@ -100,11 +100,11 @@ def write_single_series(name: str, step: str, timestamps: Any, columns: dict[str
 
 
 def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat) -> Any:
-    """A grid's times from a multiple of its width, as `write_single_series` takes them."""
-    if time_format != "iso" or width % _FINEST_TABLE or DAY % width or width > HOUR:
+    """An even grid's times, as `write_single_series` takes them."""
+    if time_format != "iso" or width % _FINEST_TABLE or DAY % width or width > HOUR or first % SECOND:
         return _timestamps(np.arange(count) * width + first, time_format)
     # Writing each date into a table of times is several times as fast as spelling every time.
-    table = _times_of_day(width)
+    table = _times_of_day(width, first % width)
     pieces = [b"["]
     day, at = divmod(first // width, len(table))
     while count > 0:
@@ -123,6 +123,6 @@ def _date(day: int) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _times_of_day(width: int) -> Array:
-    seconds = range(0, DAY // SECOND, width // SECOND)
+def _times_of_day(width: int, phase: int) -> Array:
+    seconds = range(phase // SECOND, DAY // SECOND, width // SECOND)
     return np.array([b'"YYYY-MM-DDT%02d:%02d:%02dZ",' % (s // 3600, s // 60 % 60, s % 60) for s in seconds])

@@ -11,6 +11,7 @@ from evenstep.core.options import Options, TimeFormat
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import UnsupportedFormatError, quote
+from evenstep.formats.accept import choose_media
 from evenstep.formats.arrow_body import read_arrow
 from evenstep.formats.arrow_reply import write_arrow, write_parquet
 from evenstep.formats.charsets import as_utf8, json_as_utf8
@@ -83,14 +84,8 @@ def file_format(path: PurePath) -> BodyFormat:
 
 
 def reply_media(accept: str) -> Media:
-    """The most wanted format that we write, or else JSON."""
-    choices = [(0.0, Media.JSON)]
-    for choice in accept.lower().replace(" ", "").split(","):
-        name, _, parameters = choice.partition(";")
-        weight = dict(pair.partition("=")[::2] for pair in parameters.split(";")).get("q", "1")
-        if name in REPLY_MEDIA and weight.isascii() and weight.replace(".", "", 1).isdigit():
-            choices.append((float(weight), Media(name)))
-    return max(choices, key=lambda choice: choice[0])[1]
+    """The most wanted format that we write. Where none is wanted, JSON or else the first that is not refused."""
+    return choose_media(accept, REPLY_MEDIA)
 
 
 def decode(body: bytes, form: BodyFormat, options: Options, limits: Limits, faults: Faults) -> Readings:

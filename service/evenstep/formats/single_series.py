@@ -50,7 +50,7 @@ class SingleSeries(NamedTuple):
 
 
 def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
-    if options.missing_values or options.schema == "input":
+    if options.missing_values or options.value_columns or options.schema == "input":
         return None
     try:
         document = _DOCUMENT.decode(body)

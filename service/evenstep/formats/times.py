@@ -32,12 +32,14 @@ from evenstep.formats.rows import Rows
 from evenstep.formats.stated_zones import zone_in_name, zone_of_type, zone_with_offsets
 from evenstep.formats.time_text import SpelledTimes, parse_spelled_times
 from evenstep.formats.typed_times import Kind, Times, classified, from_epoch, from_typed, within_range
+from evenstep.formats.usual_instants import usual_instant
 
 _UNIT_NAMES = {Kind.S: "seconds", Kind.MS: "milliseconds", Kind.US: "microseconds", Kind.NS: "nanoseconds"}
 _ZONED = pa.timestamp("ns", "UTC")
 _LOCAL = pa.timestamp("ns")
 _has_offset = re.compile(r":.*[Z+-]").search
 _is_midnight = re.compile(r".{10}[T ]00:00(?::00(?:\.0*)?)?[Z+-].*").fullmatch
+_SPACED_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$")
 _LONGEST_TIME = 100
 _FEW = 64
 _EPOCH = r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?"
@@ -103,7 +105,9 @@ def clean_times(name: str, column: Column, options: Options) -> Ints | None:
 
 def read_time_option(name: str, text: str, options: Options) -> int:
     # An offset's plus sign arrives as a space unless the sender escaped it.
-    text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text)
+    text = _SPACED_OFFSET.sub(r"\1+\2", text) if " " in text else text
+    if (instant := usual_instant(text, options.time_unit)) is not None:
+        return instant
     ns, kinds, *_ = _parse(name, [text], options, from_text=False)
     kind = np.ravel(kinds)[0]
     if kind < Kind.LOCAL:

@@ -1,68 +1,18 @@
 """FastAPI routes of every kind, behind the front end's own router, server and error replies."""
 
 import asyncio
-import contextlib
 import hashlib
-import socket
 from typing import Annotated
 
 import httpx
 import pytest
-import uvloop
 from fastapi import BackgroundTasks, Body, Request, Response
 from fastapi.responses import StreamingResponse
 
 from evenstep.errors import InvalidInputError
-from evenstep.frontend.front_end import FrontEnd
-from evenstep.frontend.router import Router
-from evenstep.http.server import HttpServer
-from evenstep.metrics.table import FIRST_FRONT_END_ROW
-from evenstep.plan.config import load_config
-from evenstep.plan.settings import Settings
-from tests.support.metrics import metrics_for
+from tests.http.hosting import on_a_host
 
 MEGABYTE = bytes(range(256)) * 4096
-
-
-class Host:
-    """`app` takes more routes, and `client` and `connect` reach them."""
-
-    def __init__(self, app, client, port):
-        self.app = app
-        self.client = client
-        self._port = port
-
-    async def connect(self, *lines, body=b""):
-        reader, writer = await asyncio.open_connection("127.0.0.1", self._port)
-        writer.write("\r\n".join([*lines, "", ""]).encode() + body)
-        return reader, writer
-
-
-@contextlib.asynccontextmanager
-async def hosting(**settings):
-    metrics = metrics_for([FIRST_FRONT_END_ROW])[1]
-    router = Router(FrontEnd(Settings(front_ends=1, **settings), load_config(), metrics, FIRST_FRONT_END_ROW))
-    server = HttpServer(router.handle, idle_timeout_s=60, drain_timeout_s=1)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-        serving = asyncio.create_task(server.serve(listener))
-        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
-            yield Host(router.app, client, port)
-        server.drain(0)
-        await serving
-
-
-def on_a_host(**settings):
-    """Runs a test on uvloop, as the service runs."""
-
-    def decorate(test):
-        async def run():
-            async with asyncio.timeout(60), hosting(**settings) as host:
-                await test(host)
-
-        return lambda: uvloop.run(run())
-
-    return decorate
 
 
 async def repeated(part, times):
@@ -111,7 +61,7 @@ async def test_a_client_is_told_to_continue_only_if_the_route_reads_its_body(hos
 
     reader, writer = await host.connect("POST /length HTTP/1.1", "Expect: 100-continue", "Content-Length: 3")
     assert await reader.readuntil(b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
-    writer.write(b"abcPOST /nowhere HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 3\r\n\r\n")
+    writer.write(b"abcPOST /nowhere HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: 3\r\n\r\n")
     assert (await reader.read()).count(b"\r\n\r\n3HTTP/1.1 404") == 1
     writer.close()
 
@@ -204,7 +154,7 @@ async def test_a_background_task_does_not_hold_up_the_connection(host):
 @on_a_host()
 async def test_responses_without_a_body_leave_the_connection_in_step(host):
     host.app.delete("/thing")(lambda: Response(status_code=204))
-    host.app.head("/thing")(lambda: Response(b"four"))
+    host.app.get("/thing")(lambda: Response(b"four"))
     lines = ["DELETE /thing HTTP/1.1", "", "HEAD /thing HTTP/1.1", "", "GET /healthz HTTP/1.1", "Connection: close"]
     reader, writer = await host.connect(*lines)
     deleted, head, health, body = (await reader.read()).split(b"\r\n\r\n")
@@ -237,7 +187,7 @@ async def test_every_failure_of_a_route_is_a_problem_document(host):
         (422, "invalid_input"),
         (405, "method_not_allowed"),
     ]
-    assert (replies[1].json()["option"], replies[-1].headers["allow"]) == ("x", "GET")
+    assert (replies[1].json()["option"], replies[-1].headers["allow"]) == ("x", "GET, HEAD")
 
 
 @on_a_host()
@@ -251,3 +201,28 @@ async def test_a_response_that_breaks_off_cannot_pass_for_a_whole_one(host):
     for path in ("/broken", "/short"):
         with pytest.raises((httpx.RemoteProtocolError, httpx.ReadError)):
             await host.client.get(path)
+
+
+@on_a_host()
+async def test_head_gets_the_headers_of_get_on_every_route(host):
+    paths = [path for path, item in host.app.openapi()["paths"].items() if "get" in item]
+    assert len(paths) > 10
+    for path in [*paths, "/docs", "/docs/swagger-ui.css", "/openapi.json"]:
+        head, get = [await host.client.request(method, path.format(name="outliers")) for method in ("HEAD", "GET")]
+        assert (head.status_code, head.content) == (get.status_code, b"")
+        assert head.headers["content-type"] == get.headers["content-type"]
+        assert path == "/metrics" or int(head.headers["content-length"]) == len(get.content)
+    assert (await host.client.head("/v1/pipelines/outliers")).headers["allow"] == "POST"
+
+
+@on_a_host()
+async def test_head_ends_an_endless_stream(host):
+    ended = asyncio.Event()
+
+    async def route(*arguments):
+        await StreamingResponse(repeated("line", 10**12))(*arguments)
+        ended.set()
+
+    host.app.mount("/endless", route)
+    assert [(await host.client.head(path)).status_code for path in ("/endless/", "/healthz")] == [200, 200]
+    await ended.wait()

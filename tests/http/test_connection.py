@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from loadtest.support.service import Service
+from loadtest.support.service import Service, wait_until
 from tests.support.calls import flatten, series
 
 PATH = "/v1/pipelines/preprocess"
@@ -55,7 +55,8 @@ def wire(server):
 
 
 def head(*headers, version="1.1", path=PATH):
-    return "\r\n".join([f"POST {path} HTTP/{version}", "Content-Type: application/json", *headers, "", ""]).encode()
+    lines = [f"POST {path} HTTP/{version}", "Host: test", "Content-Type: application/json", *headers]
+    return "\r\n".join([*lines, "", ""]).encode()
 
 
 def post(values, *headers, **line):
@@ -115,7 +116,7 @@ def test_an_offer_of_http_2_is_declined_and_the_body_kept(wire):
 
 
 def test_head_has_no_body(wire):
-    wire.send(b"HEAD /nowhere HTTP/1.1\r\n\r\n" + post([1]))
+    wire.send(b"HEAD /nowhere HTTP/1.1\r\nHost: test\r\n\r\n" + post([1]))
     assert (wire.reply("HEAD").status, wire.values()) == (404, [1])
 
 
@@ -181,3 +182,36 @@ def test_damaged_requests_harm_only_their_own_connection(server):
             assert b"HTTP/1.1 5" not in wire.file.read1()
     assert server.client.post(PATH, json=series([1])).status_code == 200
     assert [line for line in server.log() if line["level"] == "error"] == []
+
+
+@pytest.mark.parametrize("sent", [[[1]], [list(range(20_000))], [[1], list(range(20_000)), [2]]], ids=range(3))
+def test_a_client_that_half_closes_is_answered(wire, sent):
+    wire.send(b"".join(map(post, sent)))
+    wire.socket.shutdown(socket.SHUT_WR)
+    assert [wire.values() for _ in sent] == sent
+    assert wire.is_closed()
+
+
+@pytest.mark.parametrize(("count", "chunked"), [(10, False), (30_000, False), (10, True)])
+def test_a_client_that_half_closes_within_a_body_has_left(server, wire, count, chunked):
+    left = server.metrics()("requests_total", code="499")
+    wire.send(post([1]) + (head("Transfer-Encoding: chunked") + b"1\r\n{" if chunked else post([1] * count)[:-5]))
+    wire.socket.shutdown(socket.SHUT_WR)
+    assert (wire.values(), wire.is_closed()) == ([1], True)
+    wait_until(lambda: server.metrics()("requests_total", code="499") == left + 1, 3)
+
+
+def test_a_client_that_is_still_sending_its_headers_gets_their_refusal(wire):
+    wire.send(head("X-Long: " + "x" * 20_000_000))
+    assert (json.loads(wire.reply().content)["code"], wire.is_closed()) == ("headers_too_large", True)
+
+
+def test_a_request_with_no_host_is_refused_and_ends_the_connection(wire):
+    wire.send(post([1]) + post([2] * 30_000).replace(b"Host: test\r\n", b"") + post([3]))
+    assert wire.values() == [1]
+    assert (json.loads(wire.reply().content)["code"], wire.is_closed()) == ("malformed_request", True)
+
+
+def test_repeated_accept_lines_are_one_list(wire):
+    wire.send(post([1], "Accept: text/csv", "Accept: application/json;q=0.5"))
+    assert wire.reply().headers.get_content_type() == "text/csv"

@@ -78,7 +78,8 @@ def test_a_full_queue_refuses_before_the_body_is_sent(faulty):
     with faulty.held(), faulty.connect() as connection:
         futures = faulty.queue(*[(number,) for number in range(8)])
         connection.sendall(
-            b"POST /v1/pipelines/echo HTTP/1.1\r\nContent-Type: text/csv\r\nContent-Length: 400000000\r\n\r\n"
+            b"POST /v1/pipelines/echo HTTP/1.1\r\nHost: test\r\n"
+            b"Content-Type: text/csv\r\nContent-Length: 400000000\r\n\r\n"
         )
         assert connection.recv(4096).startswith(b"HTTP/1.1 429")
     assert [echoed(future.result()) for future in futures] == [[number] for number in range(8)]
@@ -107,7 +108,7 @@ def test_one_series_too_large_for_the_gpu(tmp_path, device_flag, status):
 
 
 def test_uploads_are_bounded_in_bytes_over_all_connections_and_in_time(tmp_path):
-    head = b"POST /v1/pipelines/echo HTTP/1.1\r\nContent-Type: text/csv\r\n"
+    head = b"POST /v1/pipelines/echo HTTP/1.1\r\nHost: test\r\nContent-Type: text/csv\r\n"
     head += b"Expect: 100-continue\r\nContent-Length: 4000000\r\n\r\n"
     with FaultyService(tmp_path, max_queue_bytes="10MB", timeout_ms=3000, idle_timeout_ms=1000) as faulty:
         connections, statuses = [faulty.connect() for _ in range(6)], []

@@ -2,6 +2,7 @@
 
 Bodies and responses stream, with backpressure. When the client leaves, the application is told and is not
 cancelled, so a route that changes something runs to its end. Background tasks do not hold up the connection.
+The application sees HEAD as GET, and its body is not sent.
 """
 
 import asyncio
@@ -16,8 +17,11 @@ from evenstep.http.request import HttpRequest
 _is_header_line = re.compile(rb"[-!#$%&'*+.^_`|~0-9a-z]+: [^\x00\r\n]*\r\n").fullmatch
 
 
-async def run_asgi(app: ASGIApp, request: HttpRequest, on_body_size: Callable[[int], None] = lambda _: None) -> None:
-    """`on_body_size` hears the body's size, declared or so far. What it raises becomes the request's `cancel_cause`."""
+async def run_asgi(app: ASGIApp, request: HttpRequest, on_body_size: Callable[[int], None] = lambda _: None) -> int:
+    """Gives the response's status.
+
+    `on_body_size` hears the body's size, declared or so far. What it raises becomes the request's `cancel_cause`.
+    """
     cycle = _Cycle(request, on_body_size)
     try:
         await app(_scope(request), cycle.receive, cycle.send)
@@ -29,6 +33,7 @@ async def run_asgi(app: ASGIApp, request: HttpRequest, on_body_size: Callable[[i
         request.on_disconnect = None
     if not request.response_complete:
         raise ClientDisconnectedError() if cycle.disconnected else RuntimeError("the application did not respond")
+    return cycle.status
 
 
 def _scope(request: HttpRequest) -> Scope:
@@ -38,7 +43,7 @@ def _scope(request: HttpRequest) -> Scope:
         # Under 2.4 Starlette does not listen for a disconnect, and an idle stream would outlive its client.
         "asgi": {"version": "3.0", "spec_version": "2.3"},
         "http_version": request.version,
-        "method": request.method.decode(),
+        "method": "GET" if request.method == b"HEAD" else request.method.decode(),
         "scheme": "http",
         "path": request.path,
         "raw_path": request.raw_path,
@@ -58,7 +63,8 @@ class _Cycle:
         self._on_body_size = on_body_size
         self._received = 0
         self._more_body = True
-        self._started = False
+        self.status = 0
+        """0 until the response starts."""
         self._unsent: int | None = None
         """What the Content-Length still calls for, if the application gave one."""
         self._ended = asyncio.Event()
@@ -90,10 +96,13 @@ class _Cycle:
     async def send(self, message: Message) -> None:
         if self.disconnected:
             raise ClientDisconnectedError
-        expected = "http.response.body" if self._started else "http.response.start"
+        if self._request.response_complete and not self._request.sends_body:
+            await asyncio.sleep(0)  # so that a stream can hear that its response has ended
+            return
+        expected = "http.response.body" if self.status else "http.response.start"
         if message["type"] != expected or self._request.response_complete:
             raise RuntimeError(f"the application sent {message['type']} out of order")
-        if self._started:
+        if self.status:
             await self._send_body(message.get("body", b""), is_last=not message.get("more_body", False))
         else:
             self._start(message)
@@ -111,7 +120,7 @@ class _Cycle:
             elif not line.startswith(b"transfer-encoding:"):
                 lines.append(line)
         self._request.start_response(message["status"], b"".join(lines), self._unsent)
-        self._started = True
+        self.status = message["status"]
 
     async def _send_body(self, body: bytes, *, is_last: bool) -> None:
         request = self._request
@@ -120,7 +129,7 @@ class _Cycle:
             if self._unsent < 0 or (is_last and self._unsent):
                 raise RuntimeError("the application's body does not match its Content-Length")
         await request.write([body])
-        if is_last:
+        if is_last or not request.sends_body:
             request.end_response()
             request.connection.finish(request)
             self._ended.set()

@@ -32,14 +32,18 @@ class RequestBody:
     def add(self, piece: bytes) -> None:
         if self._file is None:
             return
-        self._file.write(piece)
-        if self._on_size is None:
-            self.unread += len(piece)
-            self._wake()
-            return
         try:
-            self._on_size(self._file.tell())
-        except Exception as error:
+            if 0 < len(piece) == self.declared:  # this shares the bytes, where `write` would copy them
+                self._file = io.BytesIO(piece)
+            else:
+                self._file.write(piece)
+            if self._on_size is None:
+                self.unread += len(piece)
+                if self._waiter:
+                    self._wake()
+            else:
+                self._on_size(self.declared or self._file.tell())
+        except Exception as error:  # a refusal, or no memory
             self.discard()
             self.end(error)
 
@@ -53,7 +57,8 @@ class RequestBody:
     def end(self, error: Exception | None = None) -> None:
         self.arriving = False
         self._error = self._error or error
-        self._wake()
+        if self._waiter:
+            self._wake()
 
     def discard(self) -> None:
         """Hold nothing, and throw away what is still to come."""
@@ -66,7 +71,7 @@ class RequestBody:
     # For the handler.
 
     def wait_for_end(self, on_size: Callable[[int], None]) -> asyncio.Future[None]:
-        """`on_size` hears the size so far, and raises to refuse the rest."""
+        """`on_size` hears the size, declared or so far, and raises to refuse the rest."""
         assert self._file is not None
         if self.declared - self.unread > _DIRECT_FROM_BYTES:
             start = self._file.getvalue()

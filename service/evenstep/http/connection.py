@@ -1,28 +1,24 @@
-"""One client's connection: HTTP/1.1, parsed by httptools.
+"""One client's HTTP/1.1 connection.
 
 Rules:
-- Requests are answered one at a time, in order, each by a task of its own.
+- Requests are answered one at a time, in order.
 - Reading pauses while a request is queued, or holds much of a body that its handler has not asked for.
-- The rest of a refused body is read and discarded, because closing would reset the refusal on its way out.
+- The rest of a refused request is read and discarded, because closing would reset the refusal on its way out.
+- A client that stops sending after a whole request is answered. One that stops within a request has left.
 - A handler is cancelled when its time limit passes or, unless it asks otherwise, when its client leaves.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-import httptools
-
-from evenstep.http.errors import ClientDisconnectedError, HttpError
+from evenstep.http.errors import ClientDisconnectedError
+from evenstep.http.half_close import watch_for_reset
+from evenstep.http.parser import READ_BYTES, RequestParser
 from evenstep.http.request import HttpRequest
 from evenstep.http.timer import Timer
 from evenstep.http.writer import Writer
-
-_READ_BYTES = 2**16
-_MOST_HEAD_BYTES = 2**16
-_READ_BUFFER = memoryview(bytearray(_READ_BYTES))  # the loop fills it and has it parsed for one connection at a time
 
 Handler = Callable[[HttpRequest], Coroutine[Any, Any, None]]
 """It answers every request, a `parse_error` and a cancellation included. If it does not, the connection is reset."""
@@ -38,24 +34,25 @@ class ServerContext:
     """Whether each connection closes after its next response."""
     connections: set[Any] = field(default_factory=set)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    """Those that are running a handler."""
 
 
 class HttpConnection(asyncio.BufferedProtocol):
-    """Parses a connection's requests, and runs the handler for each."""
+    """Runs the handler for each of a connection's requests."""
 
     def __init__(self, context: ServerContext) -> None:
         self._context = context
         self._loop = asyncio.get_running_loop()
         self.timer = Timer(self._on_timeout)
-        self._queued: deque[HttpRequest] = deque()
-        self._receiving: HttpRequest | None = None
-        """The request whose body is on its way."""
+        self._parser = RequestParser(self)
         self._current: HttpRequest | None = None
         self._task: asyncio.Task[None] | None = None
+        self._next_request: asyncio.Future[None] | None = None
+        """What the task waits for between requests."""
+        self._reading_paused = False
         self._closing = False
         """Whether no further request is to be answered."""
-        self._start_head()
-        self._start_parser()
+        self._input_ended = False
 
     @property
     def draining(self) -> bool:
@@ -71,30 +68,35 @@ class HttpConnection(asyncio.BufferedProtocol):
 
     def connection_lost(self, _: Exception | None) -> None:
         self._context.connections.discard(self)
-        self._queued.clear()
+        self._parser.queued.clear()
         self.timer.stop()
         if request := self._current:
             if request.on_disconnect:
                 request.on_disconnect()
             else:
                 self.cancel(request, ClientDisconnectedError())
-        if self._receiving:
-            self._receiving.body.end(ClientDisconnectedError())
-            self._receiving = None
+        elif self._next_request and not self._next_request.done():
+            self._next_request.set_result(None)
+        if self._parser.receiving:
+            self._parser.receiving.body.end(ClientDisconnectedError())
+            self._parser.receiving = None
         self.writer.resume()
 
     def get_buffer(self, _: int) -> memoryview:
-        return (self._receiving and self._receiving.body.space) or _READ_BUFFER
+        return self._parser.buffer()
 
     def buffer_updated(self, size: int) -> None:
-        if self._receiving and self._receiving.body.space:
-            if self._receiving.body.advance(size):
-                self._start_parser()  # the old one still waits for the bytes that bypassed it
-                self.on_message_complete()
-        else:
-            self._head_bytes += size
-            self._parse(_READ_BUFFER[:size])
+        self._parser.parse(size)
         self.update()
+
+    def eof_received(self) -> bool:
+        """True keeps the connection open. Nothing is read while a request is queued, so the current one is the last."""
+        self._input_ended = True
+        if self._current is None or self._parser.receiving:
+            return False
+        self._current.keep_alive = False
+        watch_for_reset(self._current)
+        return True
 
     def pause_writing(self) -> None:
         self.writer.pause()
@@ -107,102 +109,73 @@ class HttpConnection(asyncio.BufferedProtocol):
         if self._current is None:
             self.transport.close()
 
-    # Parsing. httptools calls the `on_` methods.
-
-    def _start_parser(self) -> None:
-        self._parser = httptools.HttpRequestParser(self)
-        self._parser.set_dangerous_leniencies(lenient_data_after_close=True)
-
-    def _start_head(self) -> None:
-        self._target = b""
-        self._headers: list[tuple[bytes, bytes]] = []
-        self._head_bytes = 0
-
-    def _parse(self, data: bytes | memoryview) -> None:
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserUpgrade as upgrade:
-            self._ignore_upgrade(bytes(data[upgrade.args[0] :]))
-        except httptools.HttpParserError:
-            self._refuse("malformed_request", "the request is not valid HTTP/1.1")
-        if self._head_bytes > _MOST_HEAD_BYTES:
-            detail = f"the request's URL and headers are over the limit of {_MOST_HEAD_BYTES:,} bytes"
-            self._refuse("headers_too_large", detail)
-
-    def on_url(self, piece: bytes) -> None:
-        self._target += piece
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if self._receiving is None:  # else it is a trailer
-            self._headers.append((name.lower(), value))
-
-    def on_headers_complete(self) -> None:
-        parser = self._parser
-        if not parser.should_upgrade():
-            request = HttpRequest(self, parser.get_method(), self._target, parser.get_http_version(), self._headers)
-            request.keep_alive = request.version == "1.1" and parser.should_keep_alive()
-            self._queued.append(request)
-            self._receiving = request
-            self._start_head()
-
-    def on_body(self, piece: bytes) -> None:
-        assert self._receiving is not None
-        self._head_bytes = 0
-        self._receiving.body.add(piece)
-
-    def on_message_complete(self) -> None:
-        if self._receiving:
-            self._receiving.body.end()
-            self._receiving = None
-
-    def _ignore_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 by default, and httptools then skips the body. Parse again without the offer."""
-        lines = [b": ".join(line) for line in self._headers if line[0] != b"upgrade"]
-        if len(lines) == len(self._headers):
-            self._refuse("malformed_request", "CONNECT is not supported")
-            return
-        request_line = b"%b %b HTTP/1.1" % (self._parser.get_method(), self._target)
-        self._start_head()
-        self._start_parser()
-        self._parse(b"\r\n".join([request_line, *lines, b"", rest]))
-
-    def _refuse(self, code: str, detail: str) -> None:
-        """Answer the requests that came before, refuse this one, and close."""
-        request = self._receiving
-        self._receiving = None
-        if request is None:
-            request_id = [line for line in self._headers if line[0] == b"x-request-id"]
-            request = HttpRequest(self, b"GET", b"/", "1.1", request_id)
-            self._queued.append(request)
-        request.keep_alive = False
-        request.parse_error = HttpError(400, code, detail)
-        request.body.end(request.parse_error)
-        self._closing |= request.response_started
-
     # Running the handler.
 
     def update(self) -> None:
         """Start the next request, close, or read on: whichever the state now calls for."""
         if self.transport.is_closing():
             return
+        parser = self._parser
         if self._current is None:
-            if self._closing and (self._queued or self._receiving is None or self._context.draining):
-                self.transport.close()
-                return
-            if self._queued and not self.writer.paused:
-                self._current = self._queued.popleft()
-                self._task = self._loop.create_task(self._context.handler(self._current))
-                self._task.add_done_callback(self._on_task_done)
-                self._context.tasks.add(self._task)
-        if self._queued or (self._receiving and self._receiving.body.unread > _READ_BYTES):
+            if self._closing or (parser.failed and not parser.queued):
+                is_still_sending = (parser.receiving or parser.failed) and not (parser.queued or self._input_ended)
+                if self._context.draining or not is_still_sending:
+                    self.transport.close()
+                    return
+                self.transport.write_eof()
+            elif parser.queued and not self.writer.paused:
+                self._start(parser.queued.popleft())
+        if parser.queued or (parser.receiving and parser.receiving.body.unread > READ_BYTES):
+            self._reading_paused = True
             self.transport.pause_reading()
-        else:
+        elif self._reading_paused:
+            self._reading_paused = False
             self.transport.resume_reading()
 
     def finish(self, request: HttpRequest) -> None:
-        """Go on to the next request. A handler with more to do after its response calls this itself."""
-        self._current = None
+        """Go on to the next request, in a new task. For a handler that has more to do after its response."""
         self._task = None
+        self._end(request)
+
+    def cancel(self, request: HttpRequest, cause: Exception) -> None:
+        if request is self._current and self._task and request.cancel_cause is None:
+            request.cancel_cause = cause
+            self._task.cancel()
+
+    def _start(self, request: HttpRequest) -> None:
+        self._current = request
+        if self._task and self._next_request:
+            self._next_request.set_result(None)
+        else:
+            self._task = self._loop.create_task(self._run_handlers())
+            self._task.add_done_callback(self._on_task_done)
+        self._next_request = None
+        self._context.tasks.add(self._task)
+
+    async def _run_handlers(self) -> None:
+        """One task serves request after request, which costs less than a task each. A cancelled one is not reused."""
+        task = self._task
+        assert task is not None
+        while self._current:
+            await self._context.handler(self._current)
+            if task is not self._task or task.cancelling() or self.transport.is_closing():
+                return
+            self._context.tasks.discard(task)
+            next_request = self._next_request = self._loop.create_future()
+            self._end(self._current)
+            if next_request.done():  # pipelined requests must not keep other connections waiting
+                await asyncio.sleep(0)
+            await next_request
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        self._context.tasks.discard(task)
+        if task is self._task:
+            self._task = None
+            if self._current:
+                self._end(self._current)
+
+    def _end(self, request: HttpRequest) -> None:
+        self._current = None
         request.body.discard()
         if self.transport.is_closing():
             return
@@ -210,19 +183,7 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._closing |= not request.keep_alive or self._context.draining
         if not request.response_complete:  # a response that broke off must not pass for a whole one
             self.transport.abort()
-        elif self._closing and self._receiving is request:
-            self.transport.write_eof()
         self.update()
-
-    def cancel(self, request: HttpRequest, cause: Exception) -> None:
-        if request is self._current and self._task and request.cancel_cause is None:
-            request.cancel_cause = cause
-            self._task.cancel()
-
-    def _on_task_done(self, task: asyncio.Task[None]) -> None:
-        self._context.tasks.discard(task)
-        if task is self._task and self._current:
-            self.finish(self._current)
 
     def _on_timeout(self) -> None:
         if self._current:

@@ -18,6 +18,7 @@ from evenstep.http.timer import Timer
 from evenstep.http.writer import Chunk, Writer
 
 _STATUS_LINES = {status.value: b"HTTP/1.1 %d %b\r\n" % (status, status.phrase.encode()) for status in HTTPStatus}
+_STATUS_LINE_START = b"HTTP/1.1 "
 _STATUSES_WITHOUT_BODY = (204, 304)
 _is_request_id = re.compile(rb"[\x21-\x7e]{1,128}").fullmatch
 _request_ids = count(secrets.randbits(62))
@@ -43,20 +44,6 @@ class RequestConnection(Protocol):
 class HttpRequest:
     """A parsed request, and the means to answer it. A response's `headers` are whole lines, as on the wire."""
 
-    keep_alive = False
-    response_started = False
-    response_complete = False
-    parse_error: HttpError | None = None
-    cancel_cause: Exception | None = None
-    """Why the handler's task was cancelled."""
-    on_disconnect: Callable[[], None] | None = None
-    """If set, this is called in place of cancelling the handler's task."""
-    sends_body = True
-    """False for HEAD, and for a status that has no body."""
-    _timeout_ms = 0
-    _chunked = False
-    _unsent_head = b""
-
     def __init__(
         self,
         connection: RequestConnection,
@@ -70,17 +57,40 @@ class HttpRequest:
         self.version = version
         self.header_lines = header_lines
         self.headers = dict(header_lines)
-        """By lower-case name. Of a repeated header, the last."""
+        """By lower-case name. Of a repeated header, the last, except that the lines of Accept are joined."""
         self.raw_path, _, self.query = target.partition(b"?")
-        if not self.raw_path.startswith(b"/"):  # a proxy may send the scheme and host too
+        if self.raw_path[:1] != b"/":  # a proxy may send the scheme and host too
             self.raw_path = b"/" + self.raw_path.partition(b"//")[2].partition(b"/")[2]
-        self.path = unquote(self.raw_path.decode("latin-1"))
+        path = self.raw_path.decode("latin-1")
+        self.path = unquote(path) if "%" in path else path
         self.body = RequestBody(int(self.headers.get(b"content-length", 0)))
         offered = self.headers.get(b"x-request-id")
         self.id = offered if offered and _is_request_id(offered) else b"%016x" % next(_request_ids)
+        # Not class attributes, because CPython reads those several times more slowly through an instance.
+        self.keep_alive = False
+        self.response_started = False
+        self.response_complete = False
+        self.parse_error: HttpError | None = None
+        self.cancel_cause: Exception | None = None
+        """Why the handler's task was cancelled."""
+        self.on_disconnect: Callable[[], None] | None = None
+        """If set, this is called in place of cancelling the handler's task."""
+        self.sends_body = True
+        """False for HEAD, and for a status that has no body."""
+        self.added_headers = b""
+        """Lines that go into the response, whoever writes it."""
+        self._probes_sent = 0
+        self._timeout_ms = 0
+        self._chunked = False
+        self._unsent_head = b""
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
+
+    def refuse(self, error: HttpError) -> None:
+        """Have the handler answer with this error, and the connection close."""
+        self.parse_error = error
+        self.keep_alive = False
 
     def set_timeout(self, timeout_ms: int) -> None:
         """Cancel the handler after so long, unless this is called again. Each part of a response restarts it."""
@@ -123,7 +133,7 @@ class HttpRequest:
     # The response.
 
     def respond(self, status: int, headers: bytes, body: bytes) -> None:
-        head = self._head(status, headers, len(body))
+        head = self._head(status, headers, len(body))[self._probes_sent :]
         self.connection.writer.write(head, body if self.sends_body else b"")
         self.response_started = self.response_complete = True
 
@@ -153,8 +163,18 @@ class HttpRequest:
         self.connection.writer.write(self._take_head(), b"0\r\n\r\n" if self._chunked and self.sends_body else b"")
         self.response_complete = True
 
+    def send_probe(self) -> None:
+        """Send one byte that is right whatever the response turns out to be, if there is such a byte."""
+        if self.response_complete or self._probes_sent == len(_STATUS_LINE_START):
+            return
+        if not self.response_started:
+            self.connection.writer.write(_STATUS_LINE_START[self._probes_sent : self._probes_sent + 1])
+        elif self._chunked and self.sends_body:
+            self.connection.writer.write(b"0")  # a leading zero of the next chunk's size
+        self._probes_sent += 1
+
     def _take_head(self) -> bytes:
-        head = self._unsent_head
+        head = self._unsent_head[self._probes_sent :]
         self._unsent_head = b""
         self.response_started = True
         return head
@@ -173,9 +193,10 @@ class HttpRequest:
             elif self.version == "1.1":  # an HTTP/1.0 body ends with its connection
                 framing = b"transfer-encoding: chunked\r\n"
                 self._chunked = True
-        return b"%b%b%bdate: %b\r\nx-request-id: %b\r\n%b\r\n" % (
+        return b"%b%b%b%bdate: %b\r\nx-request-id: %b\r\n%b\r\n" % (
             _STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status,
             headers,
+            self.added_headers,
             framing,
             _http_date(int(time.time())),
             self.id,

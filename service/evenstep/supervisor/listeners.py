@@ -14,7 +14,7 @@ def open_listeners(settings: Settings) -> list[socket.socket]:
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         # SO_REUSEPORT would quietly share a port that another Evenstep has, so first bind without it.
-        with socket.create_server(address, family=family) as probe:
+        with socket.create_server(address, family=family, dualstack_ipv6=_is_dual_stack(address[0])) as probe:
             address = probe.getsockname()
         return [_listen(address, family, settings) for _ in range(settings.front_ends)]
     except OSError as error:
@@ -24,10 +24,17 @@ def open_listeners(settings: Settings) -> list[socket.socket]:
 
 
 def _listen(address: tuple[str, int], family: socket.AddressFamily, settings: Settings) -> socket.socket:
-    listener = socket.create_server(address, family=family, backlog=_BACKLOG, reuse_port=True)
+    listener = socket.create_server(
+        address, family=family, backlog=_BACKLOG, reuse_port=True, dualstack_ipv6=_is_dual_stack(address[0])
+    )
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # a client that stops reading cannot keep its reply in memory
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, max(settings.timeout_ms, 10_000))
     return listener
+
+
+def _is_dual_stack(host: object) -> bool:
+    """`::` means every address, those of IPv4 included."""
+    return host == "::" and socket.has_dualstack_ipv6()
 
 
 def url_of(listener: socket.socket) -> str:

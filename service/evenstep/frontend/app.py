@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from evenstep.core.version import __version__
 from evenstep.errors import InvalidInputError, UnavailableError
+from evenstep.frontend.docs_routes import docs_routes
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_routes import inference_routes
 from evenstep.frontend.openapi import add_pipelines, describe, problem_replies
@@ -23,7 +24,7 @@ _ROUTING_CODES = {404: "unknown_route", 405: "method_not_allowed"}
 
 
 def build_app(front_end: FrontEnd) -> FastAPI:
-    app = FastAPI(title="Evenstep", version=__version__, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(title="Evenstep", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     settings = front_end.settings
 
     @app.exception_handler(Exception)
@@ -39,7 +40,11 @@ def build_app(front_end: FrontEnd) -> FastAPI:
         if request.scope["path"].removeprefix("/v1/pipelines/") in front_end.config.pipelines:
             raise HttpError(405, "method_not_allowed", "a pipeline takes POST", {"Allow": "POST"})
         code = _ROUTING_CODES.get(error.status_code, "malformed_body")
-        raise HttpError(error.status_code, code, error.detail, error.headers)
+        headers = dict(error.headers or {})
+        if "Allow" in headers:
+            methods = set(headers["Allow"].split(", "))
+            headers["Allow"] = ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
+        raise HttpError(error.status_code, code, error.detail, headers)
 
     @app.get("/healthz", summary="Whether the process is alive")
     async def healthz() -> dict[str, str]:
@@ -71,6 +76,7 @@ def build_app(front_end: FrontEnd) -> FastAPI:
         return {"pipelines": [describe(pipeline) for pipeline in front_end.config.pipelines.values()]}
 
     app.include_router(inference_routes(front_end, readyz))
+    app.include_router(docs_routes())
 
     @lru_cache(maxsize=1)
     def openapi(config: Config) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pydantic import SecretStr
 
 from evenstep.errors import UnauthorizedError
+from evenstep.frontend.docs_routes import DOCS_FILES
 from evenstep.http.request import HttpRequest
 
-OPEN_PATHS = ("/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready")
+OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready", *DOCS_FILES})
 """These need no key."""
 
 

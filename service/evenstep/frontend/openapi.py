@@ -21,7 +21,7 @@ _STATUSES = {
     422: "Bad data, a bad option or too many cells",
     429: "The queue is full",
     500: "The model failed on this request",
-    503: "Starting, or the worker was lost",
+    503: "Starting, stopping, short of a resource, or the worker was lost",
     504: "The deadline passed",
 }
 _TEXT = {"type": "string"}
@@ -140,7 +140,7 @@ def _operation(pipeline: Pipeline) -> Schema:
         Media.JSON: {"schema": _reference("Request"), "example": json_example},
         Media.NDJSON: {"schema": _TEXT},
     }
-    bodies |= tables | {Media.CSV: {"schema": _TEXT, "example": csv_example}}
+    bodies |= tables | {Media.CSV: {"schema": _TEXT, "example": csv_example}, Media.XLSX: {"schema": _BINARY}}
     replies = {Media.JSON: {"schema": _reference("Reply")}} | tables
     return {
         "operationId": f"run_{pipeline.name}",

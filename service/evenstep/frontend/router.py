@@ -9,6 +9,7 @@ from time import perf_counter
 from evenstep.frontend.app import build_app
 from evenstep.frontend.auth import ApiKeys
 from evenstep.frontend.context import RequestContext
+from evenstep.frontend.cors import Cors
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_codec import InferenceCodec
 from evenstep.frontend.pipeline_request import Codec, run_pipeline_request
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _PIPELINES_PREFIX = "/v1/pipelines/"
 _match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/1)?/infer").fullmatch
-_UNLOGGED_STATUSES = (200, 429, 503)  # but at debug level, since shedding load must stay cheap
+_SHEDDING_STATUSES = (429, 503)
 
 
 class Router:
@@ -31,23 +32,30 @@ class Router:
     def __init__(self, front_end: FrontEnd) -> None:
         self._front_end = front_end
         self._keys = ApiKeys(front_end.settings.api_keys)
+        origins = front_end.settings.cors_origins
+        self._cors = Cors(origins) if origins else None
         self.app = build_app(front_end)
 
     async def handle(self, request: HttpRequest) -> None:
         request.set_timeout(self._front_end.settings.timeout_ms)
+        if self._cors:
+            self._cors.add_headers(request)
         if request.parse_error:
-            send_problem(request, request.parse_error)
+            _log_request(request, *send_problem(request, request.parse_error), 0.0)
         elif request.method == b"POST" and request.path.startswith(_PIPELINES_PREFIX):
             await self._run_pipeline(request, request.path.removeprefix(_PIPELINES_PREFIX), TableCodec)
         elif request.method == b"POST" and (match := _match_infer_path(request.path)):
             await self._run_pipeline(request, match[1], InferenceCodec)
+        elif self._cors and self._cors.answer_preflight(request):
+            _log_request(request, 204, None, 0.0)
         else:
             await self._run_app(request)
 
     async def _run_pipeline(self, request: HttpRequest, name: str, codec: Callable[[RequestContext], Codec]) -> None:
         front_end = self._front_end
         began_s = perf_counter()
-        status, code = 200, None
+        status = 200
+        code = None
         try:
             self._keys.check(request)
             with RequestContext(front_end, request, front_end.config.pipeline(name)) as context:
@@ -59,15 +67,27 @@ class Router:
         metrics = front_end.metrics.pipeline(name)
         metrics.add(("requests_total", str(status)))
         metrics.observe(("request_duration_seconds",), seconds)
-        level = logging.DEBUG if status in _UNLOGGED_STATUSES else logging.INFO
-        if log.isEnabledFor(level):
+        if log.isEnabledFor(_log_level(status)):
             pipeline = name if name in front_end.config.pipelines else UNKNOWN_PIPELINE
-            fields = {"request_id": request.id.decode(), "pipeline": pipeline, "status": status, "code": code}
-            log.log(level, "request", extra=fields | {"ms": round(seconds * 1e3, 2)})
+            _log_request(request, status, code, seconds, pipeline=pipeline)
 
     async def _run_app(self, request: HttpRequest) -> None:
+        began_s = perf_counter()
+        code = None
         try:
             self._keys.check(request)
-            await run_asgi(self.app, request, self._front_end.limits.check_size)
+            status = await run_asgi(self.app, request, self._front_end.limits.check_size)
         except (Exception, asyncio.CancelledError) as error:
-            send_problem(request, error)
+            status, code = send_problem(request, error)
+        _log_request(request, status, code, perf_counter() - began_s)
+
+
+def _log_level(status: int) -> int:
+    """A refusal is logged by default, unless it sheds load, which must stay cheap."""
+    return logging.DEBUG if status < 400 or status in _SHEDDING_STATUSES else logging.INFO
+
+
+def _log_request(request: HttpRequest, status: int, code: str | None, seconds: float, **fields: str) -> None:
+    """The path is left out, since it may hold a user's values."""
+    outcome = {"status": status, "code": code, "ms": round(seconds * 1e3, 2)}
+    log.log(_log_level(status), "request", extra={"request_id": request.id.decode()} | fields | outcome)

@@ -1,24 +1,37 @@
 """The service's settings. Each is a flag, an `EVENSTEP_*` variable and a `[server]` key, in that order."""
 
+import logging
 import math
 import os
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, ValidationError
 
 from evenstep.core.limits import BatchPolicy, Limits
 from evenstep.core.options import explain
 from evenstep.core.threads import usable_cores
-from evenstep.errors import SetupError
+from evenstep.errors import SetupError, quote
 from evenstep.kernels.device import DEVICE_PATTERN
 from evenstep.plan.config import Config, load_config
+
+log = logging.getLogger(__name__)
 
 MAX_FRONT_ENDS = 256
 _LIMITS = Limits()
 _POLICY = BatchPolicy()
 Bytes = Annotated[ByteSize, Field(gt=0)]
+_match_origin = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?").fullmatch
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_PREFIX = "EVENSTEP_"
+# Those of the clients and the tests, and those that Kubernetes sets for a Service named evenstep or evenstep-*.
+_is_other_variable = re.compile(
+    r"API_KEY|PUBLIC_DATA|TEST_\w+|(\w+_)?(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)"
+).fullmatch
+_is_service_link = re.compile(r"\w+_PORT=(tcp|udp|sctp)://").match
 
 
 def _default_front_ends() -> int:
@@ -26,8 +39,21 @@ def _default_front_ends() -> int:
     return min(math.ceil(usable_cores() * 3 / 4), 16) if os.uname().sysname == "Linux" else 1
 
 
-def _keys(value: object) -> object:
-    return [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
+def _split(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it in its Origin header."""
+    if text == "*":
+        return text
+    match = _match_origin(text.lower())
+    if match is None:
+        raise ValueError(f"{quote(text)} is not * or an origin such as https://app.example.com, in ASCII with no path")
+    scheme, host, port = match.groups()
+    if port is None or int(port) == _DEFAULT_PORTS.get(scheme):
+        return f"{scheme}://{host}"
+    return f"{scheme}://{host}:{int(port)}"
 
 
 class Settings(BaseModel):
@@ -35,7 +61,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    host: str = Field("127.0.0.1", description="address to listen on")
+    host: str = Field("127.0.0.1", description="address to listen on; :: is all, of both IP versions")
     port: int = Field(8000, ge=0, le=65535, description="0 takes any free port")
     device: str = Field("auto", pattern=DEVICE_PATTERN, description="auto, cpu or cuda[:N]")
     front_ends: int = Field(default_factory=_default_front_ends, ge=1, le=MAX_FRONT_ENDS, description="HTTP processes")
@@ -60,7 +86,10 @@ class Settings(BaseModel):
     config: Path | None = Field(None, description="TOML file of pipelines")
     model: str | None = Field(None, description="hub name or folder of a Chronos model for the forecast pipeline")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
-    api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_keys)] = ()
+    cors_origins: Annotated[tuple[Annotated[str, AfterValidator(_origin)], ...], BeforeValidator(_split)] = Field(
+        (), description="comma-separated origins whose web pages may call the service, or *"
+    )
+    api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split)] = ()
 
     @property
     def limits(self) -> Limits:
@@ -91,3 +120,16 @@ def load_settings(flags: Mapping[str, object], environment: Mapping[str, str]) -
         source = f"EVENSTEP_{name.upper()}" if name in variables else f"server.{name}"
         raise SetupError(f"{'--' + name.replace('_', '-') if name in flags else source}: {cause}") from None
     return settings, config.forecasting_by(settings.model) if settings.model else config
+
+
+def warn_of_unknown_variables(environment: Mapping[str, str]) -> None:
+    """A misspelt setting would otherwise be ignored in silence. Its value may be a key, so that is never logged."""
+    known = [name.upper() for name in Settings.model_fields]
+    for variable in sorted(environment):
+        name = variable.removeprefix(_PREFIX)
+        if name == variable or name in known:
+            continue
+        if _is_other_variable(name) or _is_service_link(f"{variable}={environment[variable]}"):
+            continue
+        (nearest,) = get_close_matches(name.upper(), known, n=1, cutoff=0)
+        log.warning("ignoring an unknown variable", extra={"variable": variable, "nearest_setting": _PREFIX + nearest})

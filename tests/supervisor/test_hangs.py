@@ -19,6 +19,7 @@ from evenstep.supervisor.hangs import WORKER_ALLOWANCE, Allowance, HangDetector
 from evenstep.supervisor.service import Supervisor
 from loadtest.support.service import Metrics, Service, wait_until
 from tests.support.calls import series
+from tests.support.faulty_model import HANG
 from tests.support.faulty_service import FaultyService
 from tests.support.metrics import metrics_for
 
@@ -82,6 +83,16 @@ def test_an_idle_worker_that_is_stopped_is_replaced():
         service.wait_ready()
         assert service.client.post("/v1/pipelines/preprocess", json=series([1, 2])).status_code == 200
         assert [line["child"] for line in service.log() if "stuck" in line["message"]] == ["worker"]
+
+
+def test_a_batch_may_hold_the_gil_for_its_timeout_but_a_stop_does_not_wait_for_that(tmp_path):
+    with FaultyService(tmp_path, front_ends=1, batch_timeout_ms=600_000) as faulty:
+        (worker,) = faulty.children("evenstep.worker")
+        faulty.send(HANG)
+        time.sleep(WORKER_ALLOWANCE.blocked_s + 2)
+        assert (faulty.batches()[-1], worker.is_running()) == ([HANG], True)
+        worker.suspend()
+        wait_until(lambda: faulty.metrics()("worker_restarts_total") == 1)
 
 
 @linux_only

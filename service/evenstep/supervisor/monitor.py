@@ -32,6 +32,7 @@ class _Process:
         self.resident_bytes = 0
         self.descriptors = 0
         self.start_s = 0.0
+        self.is_stopped = False
 
     def sample(self) -> None:
         self.new_cpu_s = 0.0
@@ -43,6 +44,7 @@ class _Process:
             self.new_cpu_s = max(times.user + times.system - self.cpu_s, 0)
             self.cpu_s += self.new_cpu_s
             self.start_s = self.start_s or process.create_time()
+            self.is_stopped = process.status() == psutil.STATUS_STOPPED
             self.resident_bytes = process.memory_info().rss
             self.descriptors = process.num_fds()
 
@@ -90,7 +92,8 @@ class Monitor:
 
     def _has_hung(self, row: int) -> bool:
         process = self._processes[row]
-        if since_s := self._metrics.of_row("running_since", row):
+        since_s = self._metrics.of_row("running_since", row)
+        if since_s and not process.is_stopped:  # no model is the cause of a stop
             if hung := process.hangs.batch_has_hung(self.interval_s, since_s):
                 log.error("a batch has hung; ending the worker", extra={"timeout_ms": self._batch_timeout_ms})
             return hung

@@ -42,6 +42,7 @@ Code = Literal[
     "invalid_tensor",
     "too_many_columns",
     "too_many_cells",
+    "too_much_work",
     "sparse_grid",
     "incomplete_window",
     "queue_full",

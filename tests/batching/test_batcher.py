@@ -4,15 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenstep.batching.batcher import LOW_PRIORITY_DELAY_S, Batcher, QueuedSlice, QueueEntry
+from evenstep.batching.batcher import LONG, MEDIUM, SHORT, Batcher, tier_for
+from evenstep.batching.tier import LOW_PRIORITY_DELAY_S, QueuedSlice, QueueEntry, ScheduledBatch
 from evenstep.core.limits import BatchPolicy
 
 TICK = 1e-6
 
 
-def entry(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1):
+def entry(name, *, key="k", series=1, cells=10, slices=1, size=100, low=False, requests=1, seconds=0.0):
     names = [name] if slices == 1 else [f"{name}{i}" for i in range(slices)]
-    return QueueEntry(key, deque(QueuedSlice(series, cells, each) for each in names), size, low, requests)
+    queued = deque(QueuedSlice(series, cells, each, seconds) for each in names)
+    return QueueEntry(key, queued, size, low, requests, tier=tier_for(seconds), seconds=seconds * slices)
+
+
+def of_cells(cells):
+    return ScheduledBatch([], "idle", "", SHORT, cells, 0.0)
 
 
 def fixed(**policy):
@@ -87,7 +93,7 @@ def test_the_queue_is_full_when_its_work_would_outlast_a_newcomer():
         batcher.offer(entry(name), 0)
     for _ in range(2):
         batch = batcher.take(0)
-        batcher.batch_took(batch.key, batch.cells, seconds=4)
+        batcher.batch_took(batch, seconds=4)
     assert [batcher.offer(entry(name), 4) for name in "de"] == [True, False]
     batcher.take(4)
     assert batcher.offer(entry("f"), 4)
@@ -97,21 +103,59 @@ def test_the_queue_is_full_when_its_work_would_outlast_a_newcomer():
 def test_one_stalled_batch_does_not_make_a_burst_fill_the_queue(earlier_batches):
     batcher = fixed(max_backlog_s=10)
     for _ in range(earlier_batches):
-        batcher.batch_took("k", 10, seconds=0.001)
+        batcher.batch_took(of_cells(10), seconds=0.001)
     for number in range(100):
         batcher.offer(entry(number), 0)
-    batcher.batch_took("k", 10, seconds=0.2)
+    batcher.batch_took(of_cells(10), seconds=0.2)
     assert batcher.offer(entry("next"), 0)
 
 
 def test_the_overhead_of_tiny_batches_does_not_make_a_large_request_fill_the_queue():
     batcher = fixed(max_backlog_s=10)
-    batcher.batch_took("k", 5, seconds=0.02)
+    batcher.batch_took(of_cells(5), seconds=0.02)
     batcher.offer(entry("tiny", cells=5), 0)
     batch = batcher.take(2)
     batcher.offer(entry("large", cells=100_000), 2)
-    batcher.batch_took(batch.key, batch.cells, seconds=0.02)
+    batcher.batch_took(batch, seconds=0.02)
     assert batcher.offer(entry("next"), 2)
+
+
+def test_requests_with_other_options_count_towards_one_measured_backlog():
+    batcher = fixed(max_backlog_s=10)
+    batcher.offer(entry("first", key="first"), 0)
+    for _ in range(2):
+        batcher.batch_took(of_cells(10), seconds=4)
+    assert [batcher.offer(entry(key, key=key), 0) for key in "abc"] == [True, True, False]
+
+
+def test_expected_work_fills_the_queue_before_any_has_run_but_only_for_work_as_long():
+    batcher = fixed(max_backlog_s=10)
+    assert [batcher.offer(entry(key, key=key, seconds=2, slices=2), 0) for key in "abcd"] == [True] * 3 + [False]
+    assert batcher.take(9).items == ["a0"]
+    assert not batcher.offer(entry("while it runs", seconds=1), 9)
+    assert [batcher.offer(entry("shorter", seconds=seconds), 9) for seconds in (0.05, 0)] == [True, True]
+    assert not batcher.full
+
+
+def test_the_tiers_run_side_by_side_and_the_longer_two_a_batch_at_a_time():
+    batcher = fixed()
+    for name, seconds in [("l1", 5), ("l2", 5), ("m1", 0.04), ("m2", 0.04), ("m3", 0.04), ("s1", 0), ("s2", 0.001)]:
+        batcher.offer(entry(name, seconds=seconds), 0)
+    batches = list(iter(lambda: batcher.take(9), None))
+    assert [(each.tier, each.items) for each in batches] == [
+        (LONG, ["l1"]),
+        (MEDIUM, ["m1", "m2"]),
+        (SHORT, ["s1", "s2"]),
+    ]
+    assert (batcher.depth, batcher.due_s()) == (2, None)
+    batcher.release(MEDIUM)
+    assert (batcher.take(9).items, batcher.take(9)) == (["m3"], None)
+
+
+def test_the_bounds_on_requests_and_bytes_hold_over_all_tiers():
+    for policy in ({"max_requests": 2}, {"max_bytes": 250}):
+        batcher = fixed(**policy)
+        assert [batcher.offer(entry("a", seconds=seconds), 0) for seconds in (5, 0.05, 0)] == [True, True, False]
 
 
 def test_small_requests_go_between_the_slices_of_a_large_one():
@@ -151,7 +195,7 @@ def test_adaptive_never_holds_a_single_client():
     for now in (0, 0.1, 0.2):
         batcher.offer(entry("a"), now)
         assert batcher.take(now)[:2] == (["a"], "idle")
-        batcher.batch_took("k", 0, 5)
+        batcher.batch_took(of_cells(0), 5)
 
 
 def after_a_batch_of_three(seconds):
@@ -159,7 +203,7 @@ def after_a_batch_of_three(seconds):
     for name in "abc":
         batcher.offer(entry(name), 0)
     batcher.take(0)
-    batcher.batch_took("k", 0, seconds)
+    batcher.batch_took(of_cells(0), seconds)
     batcher.offer(entry("d"), 10)
     return batcher
 
@@ -202,6 +246,6 @@ def test_every_slice_runs_once_within_the_written_bound(requests, adaptive):
         assert all(now <= bounds[number] + TICK for number, index, _, _ in batch.items if index == 0)
         ran += batch.items
         now += batch_s
-        batcher.batch_took(batch.key, batch.cells, batch_s)
+        batcher.batch_took(batch, batch_s)
     assert len(set(ran)) == len(ran) == sum(slices for _, _, _, slices, _ in requests)
     assert batcher.bytes == 0

@@ -18,7 +18,7 @@ from evenstep.formats.media import BodyFormat, Media, decode, encode
 from evenstep.formats.single_series import read_single_series
 from evenstep.local.engine import local_engine
 from evenstep.plan.job import plan_job
-from evenstep.plan.query import make_query
+from evenstep.plan.query import cached_query, make_query
 from evenstep.plan.single_series import as_readings, plan_single_series
 from evenstep.runtime.packed_job import ONE_BATCH, PackedJob
 from tests.support.calls import LIMITS, START_S, reply, series
@@ -41,7 +41,7 @@ OPTIONS = {
     "agg": ["count"],
     "max_gap": [1],
     "tail": [3],
-    "since": ["2025-01-06T10:30:00Z"],
+    "since": ["2025-01-06T10:30:00Z", "2025-01-06T09:07:01Z", "2030-01-01", "1900-01-01"],
     "columns": ["value_imputed"],
     "time_format": ["epoch_s"],
     "time_unit": ["s"],
@@ -59,7 +59,7 @@ def outcome(write):
 def compare(body, options, pipeline="preprocess", config=None, limits=LIMITS):
     """Check each step of the fast path that takes the request against the general path. Gives the last of them."""
     local = local_engine(config, "cpu")
-    query = make_query(local.config.pipeline(pipeline), options)
+    query = cached_query(local.config.pipeline(pipeline), options)
     single = read_single_series(body, query.options)
     if single is None:
         return None
@@ -69,7 +69,7 @@ def compare(body, options, pipeline="preprocess", config=None, limits=LIMITS):
     fast = plan_single_series(single, query, limits)
     if fast is None:
         return "decoded"
-    job = plan_job(general, query, limits, Faults())
+    job = plan_job(general, make_query(query.pipeline, options), limits, Faults())
     assert fast.packing(ONE_BATCH) == job.packing(ONE_BATCH)
     packed = PackedJob(job)
     fast.packing(ONE_BATCH).pack(fast, batch := np.empty_like(packed.slices[0].input))

@@ -1,7 +1,7 @@
 import socket
 from collections import deque
 
-from evenstep.batching.batcher import QueuedSlice, QueueEntry
+from evenstep.batching.tier import QueuedSlice, QueueEntry
 from evenstep.core.limits import BatchPolicy
 from evenstep.metrics.table import WORKER_ROW
 from evenstep.worker.scheduler import Scheduler

@@ -1,81 +1,30 @@
 """The bounded micro-batcher. It is passed the time, and is asked for a batch only when one could start.
 
 Rules:
-- Only requests with the same key share a batch. The key whose first request was enqueued earliest runs next.
-- After each of its slices a request is enqueued again, behind all that have arrived. A low-priority request counts
-  as enqueued `LOW_PRIORITY_DELAY_S` later, so it yields but does not starve.
-- A batch is scheduled when it is full (`size`), when its first request has waited `max_wait_s` (`timeout`), or, in
-  adaptive mode, when holding it would gain nothing (`idle`).
-- The queue is full at `max_requests`, at `max_bytes`, or when the work in it would take `max_backlog_s`, since work
-  that can only finish past its deadline is wasted. That estimate uses the faster of a key's last two batches, so
-  that one stalled batch refuses no request.
-
-The bound on queue wait: a request starts within `max_wait_s` of its arrival, plus the batches already running,
-plus at most one batch for each request enqueued before it. There are fewer than `max_requests` of those.
+- A request belongs to one of three tiers, by how long one of its slices is expected to take. The tiers run side by
+  side, so a short request never waits for a long batch. Each of the longer two runs one batch at a time.
+- The queue is full at `max_requests` or `max_bytes`, over all tiers.
+- A request is also refused if the work ahead of it, in its tier and the shorter ones, would take `max_backlog_s`,
+  since work that can only finish past its deadline is wasted. So long requests cannot shut out short ones.
+- With nothing ahead of it, a request of any size is taken, or it could never run.
 """
 
-from collections import OrderedDict, deque
-from collections.abc import Hashable
-from typing import Generic, Literal, NamedTuple, TypeVar
+import math
+from bisect import bisect_left
+from typing import Generic
 
-import msgspec
-
+from evenstep.batching.tier import Item, QueueEntry, ScheduledBatch, Tier
 from evenstep.core.limits import BatchPolicy
 
-Item = TypeVar("Item")
-Trigger = Literal["size", "timeout", "idle"]
-
-LOW_PRIORITY_DELAY_S = 0.25
-_MOST_TIMED_KEYS = 1024
-
-
-class QueuedSlice(msgspec.Struct, Generic[Item], gc=False):
-    """The part of a request that goes into one batch, with its size."""
-
-    series: int
-    cells: int
-    item: Item
+SHORT, MEDIUM, LONG = TIERS = range(3)
+_LONGEST_SLICE_S = (0.002, 0.1)
+"""In the short and the medium tier."""
+# Short requests merge as far as the policy allows. A long one runs alone, so that it stops when its client leaves.
+_LONGEST_BATCH_S = (math.inf, _LONGEST_SLICE_S[MEDIUM], 0.0)
 
 
-class QueueEntry(msgspec.Struct, Generic[Item], eq=False, gc=False):
-    """A waiting request. It holds its place and its bytes until its last slice is taken."""
-
-    key: Hashable
-    slices: deque[QueuedSlice[Item]]
-    bytes: int
-    low: bool = False
-    requests: int = 1
-    """More than one for a group of requests."""
-    arrived_s: float = 0.0
-    enqueued_s: float = 0.0
-
-
-class ScheduledBatch(NamedTuple, Generic[Item]):
-    """The slices that run next, and why they run now."""
-
-    items: list[Item]
-    trigger: Trigger
-    key: Hashable
-    cells: int
-
-
-class _Speed(NamedTuple):
-    batch_s: float = 0.0
-    seconds_per_cell: float = 0.0
-
-
-class _Queue(Generic[Item]):
-    """The entries of one key and priority, in order, and the totals of their next slices."""
-
-    def __init__(self) -> None:
-        self.entries: OrderedDict[QueueEntry[Item], None] = OrderedDict()
-        self.requests = self.series = self.cells = 0
-        self.speed = _Speed()
-        self.backlog_s = 0.0
-
-    @property
-    def first(self) -> QueueEntry[Item]:
-        return next(iter(self.entries))
+def tier_for(slice_s: float) -> int:
+    return bisect_left(_LONGEST_SLICE_S, slice_s)
 
 
 class Batcher(Generic[Item]):
@@ -83,113 +32,63 @@ class Batcher(Generic[Item]):
 
     def __init__(self, policy: BatchPolicy) -> None:
         self._policy = policy
-        self._queues: dict[tuple[Hashable, bool], _Queue[Item]] = {}
-        self._last_speeds: dict[Hashable, _Speed] = {}
-        self._last_batch_requests = 1
-        self._last_batch_s = 0.0
-        self._backlog_s = 0.0
-        self.depth = 0
-        self.bytes = 0
+        self._tiers = [Tier[Item](policy, longest_s) for longest_s in _LONGEST_BATCH_S]
+        self._running_s: dict[int, float] = {}
+        """By tier, how long its running batch was expected to take. The short tier is never listed."""
+
+    @property
+    def depth(self) -> int:
+        short, medium, long = self._tiers
+        return short.depth + medium.depth + long.depth
+
+    @property
+    def bytes(self) -> int:
+        short, medium, long = self._tiers
+        return short.bytes + medium.bytes + long.bytes
 
     @property
     def full(self) -> bool:
-        return self.depth >= self._policy.max_requests or self._backlog_s > self._policy.max_backlog_s
+        """Whether any request would be refused."""
+        return (
+            self.depth >= self._policy.max_requests or self._tiers[SHORT].backlog.seconds > self._policy.max_backlog_s
+        )
 
     def offer(self, entry: QueueEntry[Item], now_s: float) -> bool:
-        """False if the queue is full. An empty queue takes a request of any size, or it could never run."""
+        """False if it is refused."""
         policy = self._policy
-        fits = self.depth + entry.requests <= policy.max_requests and self.bytes + entry.bytes <= policy.max_bytes
-        if self.full or (self.depth and not fits):
+        depth = self.depth
+        if depth and (depth + entry.requests > policy.max_requests or self.bytes + entry.bytes > policy.max_bytes):
+            return False
+        ahead_s = self._running_s.get(entry.tier, 0.0)
+        for tier in self._tiers[: entry.tier + 1]:
+            ahead_s += tier.backlog.seconds
+        if ahead_s > policy.max_backlog_s:
             return False
         entry.arrived_s = now_s
-        self._enqueue(entry, now_s)
+        self._tiers[entry.tier].enqueue(entry, now_s)
         return True
 
     def cancel(self, entry: QueueEntry[Item]) -> None:
         """Drop what is left of a request, if anything is."""
-        queue = self._queues.get((entry.key, entry.low))
-        if queue and entry in queue.entries:
-            self._dequeue(queue, entry)
-
-    def batch_took(self, key: Hashable, cells: int, seconds: float) -> None:
-        self._last_batch_s = seconds
-        earlier = self._last_speeds.pop(key, _Speed())
-        latest = self._last_speeds[key] = _Speed(seconds, seconds / max(cells, 1))
-        if len(self._last_speeds) > _MOST_TIMED_KEYS:
-            del self._last_speeds[next(iter(self._last_speeds))]
-        for low in (False, True):
-            if queue := self._queues.get((key, low)):
-                queue.speed = _Speed(*map(min, earlier, latest))
-                self._estimate_backlog(queue)
+        self._tiers[entry.tier].cancel(entry)
 
     def due_s(self) -> float | None:
-        """The earliest time at which `take` gives a batch if nothing more arrives."""
-        return min((self._due(queue)[0] for queue in self._queues.values()), default=None)
+        """The earliest time at which `take` gives a batch if nothing more arrives or ends."""
+        times = (self._tiers[tier].due_s() for tier in TIERS if tier not in self._running_s)
+        return min((time for time in times if time is not None), default=None)
 
     def take(self, now_s: float) -> ScheduledBatch[Item] | None:
-        due = [queue for queue in self._queues.values() if self._due(queue)[0] <= now_s]
-        if not due:
-            return None
-        policy = self._policy
-        queue = min(due, key=lambda queue: queue.first.enqueued_s)
-        trigger = self._due(queue)[1]
+        """A medium or long batch keeps its tier busy until `release`."""
+        for tier in (LONG, MEDIUM):
+            if self._tiers[tier].depth and tier not in self._running_s and (batch := self._tiers[tier].take(now_s)):
+                self._running_s[tier] = batch.seconds
+                return batch
+        return self._tiers[SHORT].take(now_s)
 
-        taken: list[QueueEntry[Item]] = []
-        series = cells = 0
-        for entry in queue.entries:
-            first = entry.slices[0]
-            if taken and (series + first.series > policy.max_series or cells + first.cells > policy.max_cells):
-                break
-            series += first.series
-            cells += first.cells
-            taken.append(entry)
-        items = []
-        for entry in taken:
-            self._dequeue(queue, entry)
-            items.append(entry.slices.popleft().item)
-            if entry.slices:
-                self._enqueue(entry, now_s)
-        self._last_batch_requests = sum(entry.requests for entry in taken)
-        return ScheduledBatch(items, trigger, taken[0].key, cells)
+    def release(self, tier: int) -> None:
+        del self._running_s[tier]
 
-    def _due(self, queue: _Queue[Item]) -> tuple[float, Trigger]:
-        policy = self._policy
-        first = queue.first
-        if queue.series >= policy.max_series or queue.cells >= policy.max_cells or len(first.slices) > 1:
-            return first.arrived_s, "size"
-        if policy.adaptive:
-            # Expect as many requests as the last batch had. Waiting for them saves one batch, so is worth no more.
-            if queue.requests >= self._last_batch_requests:
-                return first.arrived_s, "idle"
-            if self._last_batch_s < policy.max_wait_s:
-                return first.arrived_s + self._last_batch_s, "idle"
-        return first.arrived_s + policy.max_wait_s, "timeout"
-
-    def _enqueue(self, entry: QueueEntry[Item], now_s: float) -> None:
-        queue = self._queues.get((entry.key, entry.low))
-        if queue is None:
-            queue = self._queues[entry.key, entry.low] = _Queue()
-        entry.enqueued_s = now_s + LOW_PRIORITY_DELAY_S if entry.low else now_s
-        queue.entries[entry] = None
-        self._count(queue, entry, 1)
-
-    def _dequeue(self, queue: _Queue[Item], entry: QueueEntry[Item]) -> None:
-        del queue.entries[entry]
-        self._count(queue, entry, -1)
-        if not queue.entries:
-            del self._queues[entry.key, entry.low]
-
-    def _count(self, queue: _Queue[Item], entry: QueueEntry[Item], sign: int) -> None:
-        first = entry.slices[0]
-        queue.series += sign * first.series
-        queue.cells += sign * first.cells
-        queue.requests += sign * entry.requests
-        self.depth += sign * entry.requests
-        self.bytes += sign * entry.bytes
-        self._estimate_backlog(queue)
-
-    def _estimate_backlog(self, queue: _Queue[Item]) -> None:
-        # A small batch's time is mostly overhead, so no request is taken to need more than a whole batch did.
-        estimate_s = min(queue.cells * queue.speed.seconds_per_cell, queue.requests * queue.speed.batch_s)
-        self._backlog_s = self._backlog_s + estimate_s - queue.backlog_s if self.depth else 0.0
-        queue.backlog_s = estimate_s
+    def batch_took(self, batch: ScheduledBatch[Item], seconds: float) -> None:
+        tier = self._tiers[batch.tier]
+        tier.last_batch_s = seconds
+        tier.backlog.batch_took(batch.pipeline, batch.cells, seconds)

@@ -28,7 +28,7 @@ from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
 _MAX_BODY_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
-_SIZE_CODES = ("body_too_large", "too_many_cells", "sparse_grid")
+_SIZE_CODES = ("body_too_large", "too_many_cells", "too_much_work", "sparse_grid")
 """Refusals that a smaller request may avoid, unless they name a series."""
 
 

@@ -24,7 +24,7 @@ budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
 def charge(size: int) -> None:
-    """Call before allocating this many more bytes. They count until the request is planned. It may raise for 429."""
+    """Call before the request comes to need this many bytes. It raises if they cannot be had, and is a checkpoint."""
     if current := budget.get():
         current.charge(size)
 

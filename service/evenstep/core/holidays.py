@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from evenstep.core.arrays import Ints
+from evenstep.core.budget import checkpoint
 from evenstep.errors import listed, quote, suggestion
 
 _LONGEST_NAME = 60
@@ -49,5 +50,6 @@ def _by_alias(registry: dict[str, tuple[str, ...]]) -> dict[str, str]:
 def _holidays_of_year(place: str, year: int) -> tuple[date, ...]:
     import holidays
 
+    checkpoint()
     code, _, subdivision = place.partition("-")
     return tuple(getattr(holidays, code)(subdiv=subdivision or None, years=year))

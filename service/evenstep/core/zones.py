@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 
 from evenstep.core.arrays import Ints, Mask, groups
+from evenstep.core.budget import checkpoint
 from evenstep.core.instants import DAY, SECOND, year_of
 from evenstep.errors import quote, suggestion
 
@@ -55,6 +56,7 @@ def _new_year(year: int) -> int:
 @lru_cache(maxsize=4096)
 def _changes_in(zone: str, year: int) -> list[tuple[int, int]]:
     """(second, new offset) for each clock change. zoneinfo does not list them, so probe daily and bisect."""
+    checkpoint()
     changes = []
     offset = _offset_seconds(zone, _new_year(year))
     for day in range(_new_year(year), _new_year(year + 1), _DAY_SECONDS):

@@ -9,8 +9,9 @@ import msgspec
 
 from evenstep.core.batch import OutputBuffer
 from evenstep.errors import QueueFullError
-from evenstep.frontend.admission import SMALL_BYTES
+from evenstep.frontend.admission import SMALL_BYTES, Reservation
 from evenstep.frontend.front_end import FrontEnd
+from evenstep.frontend.offload import on_thread
 from evenstep.frontend.segments import Segment
 from evenstep.frontend.worker_connection import WorkerConnection
 from evenstep.http.request import HttpRequest
@@ -24,7 +25,7 @@ from evenstep.plan.single_series import SingleSeriesJob
 
 AnyJob = Job | SingleSeriesJob
 
-_PART_BYTES = 4 * 2**20
+PART_BYTES = 4 * 2**20
 _NOTHING_RAN = Done(0, bytearray(), 0.0, 0.0, 0, "cpu")
 _HEADERS = b"%bserver-timing: decode;dur=%.3f, queue;dur=%.3f, compute;dur=%.3f\r\nx-batch-size: %d\r\nx-device: %b\r\n"
 
@@ -43,7 +44,6 @@ class RequestContext:
     """Whether its priority is."""
     decoded_by_worker = False
     """If so, the worker has recorded the decode stage."""
-    _reserved_bytes = 0
     _stage_began_s = 0.0
     _decode_s = 0.0
     _done = _NOTHING_RAN
@@ -54,23 +54,18 @@ class RequestContext:
         self.front_end = front_end
         self.request = request
         self.pipeline = pipeline
+        self.reservation = Reservation(front_end.admission)
         self._metrics = front_end.metrics.pipeline(pipeline.name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        self.front_end.admission.release(self._reserved_bytes)
+        self.reservation.release()
         if error:
             self.cancel_call()
         elif self._segment:  # after an error, the worker or a thread may still write to it
             self.front_end.segments.release(self._segment)
-
-    def reserve(self, size: int) -> None:
-        """Raise this request's share of the memory budget to so many bytes, or refuse it."""
-        if size > self._reserved_bytes:
-            self.front_end.admission.grow(self._reserved_bytes, size)
-            self._reserved_bytes = size
 
     def apply_deadline(self, query: Query) -> None:
         """Start the request's deadline, and take its priority."""
@@ -93,7 +88,7 @@ class RequestContext:
 
     def _on_body_size(self, size: int) -> None:
         self.front_end.limits.check_size(size)
-        self.reserve(size)
+        self.reservation.charge(size)
 
     # Running.
 
@@ -112,7 +107,7 @@ class RequestContext:
 
     async def _run_in_segment(self, job: AnyJob, packing: Packing) -> tuple[Done, list[OutputBuffer]]:
         segment = self._segment = await self.front_end.segments.take(packing.input_bytes + packing.output_bytes)
-        await asyncio.to_thread(packing.pack, job, segment.bytes)
+        await on_thread(self.reservation, packing.pack, job, segment.bytes)
         job.free_readings()
         self._end_decoding()
         worker, number = self.worker_call()
@@ -177,7 +172,7 @@ def _next_part(chunks: Iterator[Chunk]) -> tuple[list[Chunk], float]:
     began_s = perf_counter()
     part = []
     size = 0
-    while size < _PART_BYTES and (chunk := next(chunks, None)) is not None:
+    while size < PART_BYTES and (chunk := next(chunks, None)) is not None:
         part.append(chunk)
         size += len(chunk)
     return part, perf_counter() - began_s

@@ -1,7 +1,5 @@
 """Having the worker decode a large Parquet body with cuDF. Only a summary comes back, from which the job is planned."""
 
-import asyncio
-
 import numpy as np
 
 from evenstep.core.readings import Readings
@@ -9,6 +7,7 @@ from evenstep.core.threads import parallel_map
 from evenstep.formats.cudf_tables import plain_roles, stated_zone
 from evenstep.formats.parquet_body import ParquetBody
 from evenstep.frontend.context import RequestContext
+from evenstep.frontend.offload import on_thread
 from evenstep.frontend.segments import Segment
 from evenstep.ipc.messages import DecodeParquet, ParquetDecoded
 from evenstep.plan.cudf_summary import CudfSummary
@@ -23,15 +22,15 @@ async def decode_with_cudf(context: RequestContext, body: bytes, query: Query) -
     ready = front_end.require_worker().ready
     if ready is None or query.pipeline.name not in ready.decodes_parquet_for:
         return None
-    parquet = await asyncio.to_thread(ParquetBody, body, front_end.limits)
+    parquet = await on_thread(context.reservation, ParquetBody, body, front_end.limits)
     if parquet.rows < front_end.settings.gpu_parquet_rows:
         return None
-    roles = await asyncio.to_thread(plain_roles, parquet.schema, query.options)
+    roles = await on_thread(context.reservation, plain_roles, parquet.schema, query.options)
     if roles is None:
         return None
 
     segment = await front_end.segments.take(len(body))
-    await asyncio.to_thread(_copy_body, segment, body)
+    await on_thread(context.reservation, _copy_body, segment, body)
     worker, number = context.worker_call()
     call = DecodeParquet(
         number=number,
@@ -50,7 +49,7 @@ async def decode_with_cudf(context: RequestContext, body: bytes, query: Query) -
     assert isinstance(answer, ParquetDecoded)
     summary = answer.summary(roles.values)
     readings = CudfSummary(summary, stated_zone(parquet.schema, roles)) if summary else None
-    if readings is None or await asyncio.to_thread(readings.needs_host, query, front_end.limits):
+    if readings is None or await on_thread(context.reservation, readings.needs_host, query, front_end.limits):
         context.cancel_call()
         return None
     readings.ignored = roles.ignored

@@ -1,10 +1,7 @@
 """`POST /v2/models/{name}/infer`: a pipeline as a model of the Open Inference Protocol."""
 
-import asyncio
 from email.message import Message
 from functools import lru_cache
-
-import msgspec
 
 from evenstep.core.batch import OutputBuffer
 from evenstep.core.readings import Faults, Readings
@@ -12,11 +9,10 @@ from evenstep.formats.compression import codec_for, decompress
 from evenstep.formats.inference import Inference
 from evenstep.formats.media import QUICK_BODY_BYTES
 from evenstep.frontend.context import AnyJob, Reply, RequestContext
-from evenstep.plan.config import Pipeline
+from evenstep.frontend.offload import on_loop_if_small, on_thread
 from evenstep.plan.job import Job
-from evenstep.plan.query import Query, make_query
+from evenstep.plan.query import Query, cached_query
 
-_CACHED_OPTION_BYTES = 4096
 _JSON = b"content-type: application/json\r\n"
 _BINARY = b"content-type: application/octet-stream\r\ninference-header-content-length: %d\r\n"
 
@@ -36,8 +32,9 @@ class InferenceCodec:
         context = self._context
         context.request.set_timeout(context.front_end.settings.timeout_ms)  # the request's own is not known yet
         if self._compression:
-            body = await asyncio.to_thread(decompress, body, self._compression, context.front_end.limits)
-        readings = self._read(body) if len(body) <= QUICK_BODY_BYTES else await asyncio.to_thread(self._read, body)
+            body = await on_thread(context.reservation, decompress, body, self._compression, context.front_end.limits)
+        run = on_loop_if_small if len(body) <= QUICK_BODY_BYTES else on_thread
+        readings = await run(context.reservation, self._read, body)
         context.apply_deadline(self.query)
         return readings
 
@@ -47,8 +44,7 @@ class InferenceCodec:
         header = context.request.header
         charset = _charset(header(b"content-type"))
         self._inference = Inference.parse(body, header(b"inference-header-content-length"), charset, limits)
-        options = msgspec.json.encode(self._inference.options())
-        self.query = (_query if len(options) <= _CACHED_OPTION_BYTES else _query.__wrapped__)(context.pipeline, options)
+        self.query = cached_query(context.pipeline, self._inference.options())
         self.faults = Faults(self.query.options.on_error == "skip")
         return self._inference.readings(self.query.options, limits, self.faults)
 
@@ -63,8 +59,3 @@ def _charset(content_type: str) -> str:
     header = Message()
     header["content-type"] = content_type
     return header.get_content_charset() or "utf-8"
-
-
-@lru_cache(maxsize=256)
-def _query(pipeline: Pipeline, options: bytes) -> Query:
-    return make_query(pipeline, msgspec.json.decode(options))

@@ -1,20 +1,20 @@
 """A pipeline request's whole life, whichever route it came by."""
 
-import asyncio
 from typing import Protocol
 
 from evenstep.core.batch import OutputBuffer
-from evenstep.core.limits import Limits
 from evenstep.core.readings import Faults, Readings
 from evenstep.formats.single_series import SingleSeries
 from evenstep.frontend.admission import SMALL_BYTES
-from evenstep.frontend.context import AnyJob, Reply, RequestContext
+from evenstep.frontend.context import PART_BYTES, AnyJob, Reply, RequestContext
+from evenstep.frontend.offload import on_loop_if_small, on_thread
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query
 from evenstep.plan.single_series import as_readings, plan_single_series
 
 _MOST_VALUES_PLANNED_ON_THE_LOOP = 2**15
-_ID_BYTES_PER_NUMBER_BYTE = 16  # ids are copied, which is that much cheaper than formatting numbers
+_SCRATCH_BYTES_PER_CELL = 16
+_TEXT_BYTES_PER_NUMBER_BYTE = 16  # names are copied, which is that much cheaper than formatting numbers
 
 
 class Codec(Protocol):
@@ -30,35 +30,38 @@ class Codec(Protocol):
 
 
 async def run_pipeline_request(context: RequestContext, codec: Codec) -> None:
-    front_end = context.front_end
-
     # Decode: from the body to flat arrays of times and values.
     readings = await codec.decode(await context.read_body())
 
     # Plan: find each series' grid, and check the limits before any cell exists.
-    job = await _plan(readings, codec.query, front_end.limits, codec.faults)
+    job = await _plan(context, codec, readings)
     del readings  # so that a large job can free them once it is packed
 
-    # Admit: cut the job into slices that each fit in a batch, and reserve the memory for its input and output.
-    packing = job.packing(front_end.policy)
-    size = packing.input_bytes + packing.output_bytes
-    context.reserve(size)
+    # Admit: cut the job into slices that each fit in a batch, and reserve the memory for running it and replying.
+    packing = job.packing(context.front_end.policy)
+    packed_bytes = packing.input_bytes + packing.output_bytes
+    text_bytes = job.text_bytes()
+    scratch_bytes = _SCRATCH_BYTES_PER_CELL * max(packing.costs, default=0)
+    context.reservation.charge(packed_bytes + scratch_bytes + min(text_bytes, 2 * PART_BYTES))
 
     # Wait: the worker merges the slices with other requests' into batches, and runs them.
     outputs = await context.run(job, packing)
 
     # Encode: add names and times. A large reply is encoded on a thread, and sent in parts.
-    if size + job.id_bytes() // _ID_BYTES_PER_NUMBER_BYTE <= SMALL_BYTES:
+    if packed_bytes + text_bytes // _TEXT_BYTES_PER_NUMBER_BYTE <= SMALL_BYTES:
         context.send(codec.encode(job, outputs))
     else:
-        await context.stream(await asyncio.to_thread(codec.encode, job, outputs))
+        await context.stream(await on_thread(context.reservation, codec.encode, job, outputs))
+    if context.request.unsent_bytes:  # the request's memory counts until its client has taken the reply
+        await context.request.drain()
 
 
-async def _plan(readings: Readings | SingleSeries, query: Query, limits: Limits, faults: Faults) -> AnyJob:
+async def _plan(context: RequestContext, codec: Codec, readings: Readings | SingleSeries) -> AnyJob:
+    limits = context.front_end.limits
     if isinstance(readings, SingleSeries):
-        if job := plan_single_series(readings, query, limits):
+        if job := plan_single_series(readings, codec.query, limits):
             return job
         readings = as_readings(readings, limits)
-    if (len(readings.times) + len(readings.ids)) * len(readings.columns) <= _MOST_VALUES_PLANNED_ON_THE_LOOP:
-        return plan_job(readings, query, limits, faults)
-    return await asyncio.to_thread(plan_job, readings, query, limits, faults)
+    values = (len(readings.times) + len(readings.ids)) * len(readings.columns)
+    run = on_loop_if_small if values <= _MOST_VALUES_PLANNED_ON_THE_LOOP else on_thread
+    return await run(context.reservation, plan_job, readings, codec.query, limits, codec.faults)

@@ -20,6 +20,7 @@ from evenstep.plan.packing import JobGroup, Packable, Packing
 
 _MOST_REQUESTS = 256
 _MOST_CELLS = 2**18
+_MOST_CELLS_A_MEMBER = 2**12  # a larger job could hold up the others, and gains little from a group
 
 JobResult = tuple[Done, list[OutputBuffer]]
 
@@ -123,7 +124,7 @@ class RequestGroups:
             raise
 
     def _group_for(self, worker: WorkerConnection, packing: Packing, low: bool) -> RequestGroup:
-        if len(packing.shapes) > 1:
+        if len(packing.shapes) > 1 or packing.costs[0] > _MOST_CELLS_A_MEMBER:
             return self._new_group(worker, low)
         series = packing.shapes[0].series
         cells = packing.costs[0]

@@ -1,6 +1,5 @@
 """`POST /v1/pipelines/{name}`: options in the query string, and a table in any format each way."""
 
-import asyncio
 from functools import lru_cache
 from urllib.parse import parse_qs
 from urllib.parse import quote as percent_encode
@@ -13,8 +12,9 @@ from evenstep.formats.media import QUICK_BODY_BYTES, BodyFormat, Media, body_for
 from evenstep.formats.single_series import SingleSeries, read_single_series
 from evenstep.frontend.context import AnyJob, Reply, RequestContext
 from evenstep.frontend.cudf_parquet import decode_with_cudf
+from evenstep.frontend.offload import on_loop_if_small, on_thread
 from evenstep.plan.config import Pipeline
-from evenstep.plan.query import Query, make_query
+from evenstep.plan.query import CACHED_TEXT_LENGTH, Query, cached_query
 from evenstep.plan.single_series import SingleSeriesJob
 
 _TEXT_MEDIA = (Media.JSON, Media.NDJSON, Media.CSV)
@@ -31,7 +31,9 @@ class TableCodec:
 
     def __init__(self, context: RequestContext) -> None:
         self._context = context
-        self.query = _query(context.pipeline, context.request.query)
+        query_string = context.request.query
+        read = _query if len(query_string) <= CACHED_TEXT_LENGTH else _query.__wrapped__
+        self.query = read(context.pipeline, query_string)
         self.faults = Faults(self.query.options.on_error == "skip")
         header = context.request.headers.get
         self._format, self._reply_media = _formats(
@@ -43,19 +45,20 @@ class TableCodec:
         form = self._format
         options = self.query.options
         limits = self._context.front_end.limits
+        reservation = self._context.reservation
 
         # Only short, plain text is decoded on the loop. Any other body may expand.
         if len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA:
-            is_plain_json = form == _PLAIN_JSON and self._reply_media is Media.JSON and not options.value_columns
+            is_plain_json = form == _PLAIN_JSON and self._reply_media is Media.JSON
             if is_plain_json and (series := read_single_series(body, options)):
                 return series
-            return decode(body, form, options, limits, self.faults)
+            return await on_loop_if_small(reservation, decode, body, form, options, limits, self.faults)
 
         if form.codec:
-            body = await asyncio.to_thread(decompress, body, form.codec, limits)
+            body = await on_thread(reservation, decompress, body, form.codec, limits)
         if form.media is Media.PARQUET and (readings := await decode_with_cudf(self._context, body, self.query)):
             return readings
-        return await asyncio.to_thread(decode, body, form._replace(codec=None), options, limits, self.faults)
+        return await on_thread(reservation, decode, body, form._replace(codec=None), options, limits, self.faults)
 
     def encode(self, job: AnyJob, outputs: list[OutputBuffer]) -> Reply:
         headers = _CONTENT_TYPES[self._reply_media]
@@ -84,7 +87,7 @@ def _query(pipeline: Pipeline, query_string: bytes) -> Query:
         if name not in _LIST_OPTIONS and len(set(values)) > 1:
             raise InvalidInputError(f"option {quote(name)} is given twice", code="invalid_option", option=name)
         options[name] = ",".join(dict.fromkeys(values))
-    return make_query(pipeline, options)
+    return cached_query(pipeline, options)
 
 
 @lru_cache(maxsize=64)

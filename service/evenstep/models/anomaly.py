@@ -7,11 +7,14 @@ import numpy as np
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
+from evenstep.kernels.constants import HISTORY
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
 from evenstep.models.partial_cells import hide_partial_cells, restore_partial_cells
 
 _SCRATCH_BYTES_PER_CELL = 8 + 1 + 4 * 8
+_SECONDS_PER_CELL = 300e-9
+_SECONDS_PER_COMPARISON = 1.2e-9
 
 
 class AnomalySpec(ModelSpec):
@@ -35,6 +38,12 @@ class Anomaly(Model):
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         return _SCRATCH_BYTES_PER_CELL * shape.cells
+
+    def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float:
+        cells = shape.cells / shape.series
+        searched = min(cells, HISTORY)
+        comparisons = searched * (cells - searched / 2) * shape.series
+        return len(call.inputs) * (_SECONDS_PER_CELL * shape.cells + _SECONDS_PER_COMPARISON * comparisons)
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         device = self._device

@@ -6,10 +6,13 @@ from typing import ClassVar
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
-from evenstep.kernels.constants import CANDIDATE_COUNT, SCRATCH_PER_CELL
+from evenstep.kernels.constants import CANDIDATE_COUNT, FIT_CELLS, FIT_SEASONS, SCRATCH_PER_CELL
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
 from evenstep.models.partial_cells import hide_partial_cells
+
+_SECONDS_PER_FITTED_CELL = 600e-9
+_SECONDS_PER_ROW = 50e-9
 
 
 class ForecastSpec(ModelSpec):
@@ -42,6 +45,12 @@ class Smoothing(Model):
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         return 8 * (sum(self._scratch_sizes(shape, int(series["season"].max()))) + 3 * shape.rows)
+
+    def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float:
+        fitted = shape.cells
+        if fitted > FIT_CELLS:
+            fitted = int(series["cells"].clip(max=(FIT_SEASONS * series["season"]).clip(min=FIT_CELLS)).sum())
+        return len(call.inputs) * (_SECONDS_PER_FITTED_CELL * fitted + _SECONDS_PER_ROW * shape.rows)
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         device = self._device

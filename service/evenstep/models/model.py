@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch, BatchShape, OutputBuffer
+from evenstep.core.budget import charge
+from evenstep.core.limits import check_column_count
 from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
@@ -73,6 +75,8 @@ class Columns:
 
     def suffixed(self, *suffixes: str) -> list[str]:
         """Output names: each value column with each suffix."""
+        check_column_count(len(self.fills) * len(suffixes))
+        charge(sum(map(len, self.values)) * len(suffixes))
         return [f"{name}_{suffix}" for name in self.values for suffix in suffixes]
 
 
@@ -86,6 +90,13 @@ class Model(ABC):
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         """Device memory that `run` needs beyond `grid` and `out`, for a batch of these SERIES records."""
         return 0
+
+    def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float | None:
+        """About how long `run` takes on one fast core. Too low is safer: a request can be refused by this figure.
+
+        A model that gives one may be run by several threads at once. With None it runs one batch at a time.
+        """
+        return None
 
 
 class ModelSpec(BaseModel, ABC):

@@ -2,12 +2,15 @@
 
 from typing import ClassVar
 
-from evenstep.core.batch import Batch, OutputBuffer
+from evenstep.core.arrays import Array
+from evenstep.core.batch import Batch, BatchShape, OutputBuffer
 from evenstep.core.options import Options
 from evenstep.kernels.device import Device, Scaling
 from evenstep.kernels.ops import moment_scales
 from evenstep.models.model import Call, Columns, Model, ModelSpec, OutputSchema
 from evenstep.models.partial_cells import hide_partial_cells, restore_partial_cells
+
+_SECONDS_PER_CELL = 3e-9
 
 
 class OutliersSpec(ModelSpec):
@@ -28,6 +31,9 @@ class Outliers(Model):
 
     def __init__(self, device: Device) -> None:
         self._device = device
+
+    def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float:
+        return len(call.inputs) * _SECONDS_PER_CELL * shape.cells
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         for index in call.inputs:

@@ -69,9 +69,10 @@ class Job:
         self.readings.times = np.empty(0, np.int64)
         self.readings.values = []
 
-    def id_bytes(self) -> int:
-        """At most how long a reply's id column is."""
-        return int(self.series["rows"].sum()) * max(map(len, self.summary.ids), default=0)
+    def text_bytes(self) -> int:
+        """The most that names add to a reply: a table repeats ids, and JSON repeats the columns' names."""
+        ids = self.summary.ids
+        return int(self.series["rows"].sum()) * max(map(len, ids), default=0) + len(ids) * self.layout.name_bytes
 
     def result(self, outputs: list[OutputBuffer]) -> Result:
         """From the outputs of the job's slices, in order."""
@@ -150,7 +151,7 @@ def plan_every_series(readings: Readings, query: Query, limits: Limits, faults: 
 
 
 def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Query) -> Array:
-    series = np.frombuffer(bytearray(_shared_fields(query)) * len(summary.ids), SERIES)
+    series = np.frombuffer(bytearray(_shared_bytes(query)) * len(summary.ids), SERIES)
     series["readings"] = summary.counts
     series["cells"] = grid.cells
     series["tiles"] = np.maximum((grid.cells + (TILE - 1)) // TILE, 1)
@@ -164,9 +165,8 @@ def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Q
     return series
 
 
-@lru_cache(maxsize=256)
-def _shared_fields(query: Query) -> bytes:
-    """A record with the fields that are the same for every series."""
+def shared_fields(query: Query) -> Array:
+    """A SERIES record with the fields that are the same for every series."""
     options = query.options
     spec = query.grid
     late = spec.snap == "end"  # the edges are then 1 ns after the labels
@@ -175,7 +175,12 @@ def _shared_fields(query: Query) -> bytes:
     record["start"] = NO_BOUND if spec.start is None else spec.start + late
     record["end"] = NO_BOUND if spec.end is None else spec.end + late
     record["threshold"] = options.threshold or 0.0
-    return record.tobytes()
+    return record
+
+
+@lru_cache(maxsize=256)
+def _shared_bytes(query: Query) -> bytes:
+    return bytes(shared_fields(query))
 
 
 def _returned_rows(grid: Grid, layout: Layout, query: Query) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import OutputBuffer, Widths
+from evenstep.core.budget import charge
 from evenstep.core.features import CALENDAR, Feature
 from evenstep.core.limits import check_column_count
 from evenstep.core.names import Names
@@ -22,6 +23,8 @@ from evenstep.plan.recipe import Recipe
 
 Setting = TypeVar("Setting")
 CALENDAR_COLUMNS = ("hour", "weekday")
+_BYTES_PER_COLUMN = 128
+_SMALL_BYTES = 2**17
 
 
 class OutputColumn(NamedTuple):
@@ -45,6 +48,14 @@ class Layout:
     """Whether the last of the series' stats says which of the model's inputs had a null."""
     cells_per_row: int
     cells_per_series: int
+    name_bytes: int
+    """The total length of the columns' names."""
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it may be cached."""
+        columns = len(self.grid_columns) + self.recipe.widths.numbers + self.recipe.widths.flags
+        return _BYTES_PER_COLUMN * columns + self.name_bytes <= _SMALL_BYTES
 
     def columns(self, output: OutputBuffer) -> dict[str, Array]:
         """The reply's columns by name."""
@@ -75,6 +86,7 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
     wanted: list[tuple[Feature, ...]] = _per_column("features", options.features, values, ())
     features = [(index, feature) for index, each in enumerate(wanted) for feature in each if feature != CALENDAR]
     check_column_count(len(values) + len(features))
+    charge(sum(len(values[index]) for index, _ in features))
     calendar = CALENDAR_COLUMNS if any(CALENDAR in each for each in wanted) else ()
     grid_columns = [*values, *(f"{values[index]}_{feature.suffix}" for index, feature in features), *calendar]
 
@@ -95,6 +107,8 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
 
     numbers = ([] if future else grid_columns) + (schema.numbers if schema else [])
     flags = ([] if future else [f"{name}_imputed" for name in values]) + (schema.flags if schema else [])
+    if schema:
+        check_column_count(len(numbers) + len(schema.flags))
     reports_nulls = bool(schema and schema.reports_nulls)
     recipe = Recipe(
         pipeline=pipeline.name,
@@ -121,6 +135,7 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
         reports_nulls=reports_nulls,
         cells_per_row=len(numbers if call is None or call.rows == "grid" else grid_columns),
         cells_per_series=schema.cells_per_series + schema.call.length * len(schema.numbers) if schema else 0,
+        name_bytes=sum(map(len, {*grid_columns, *numbers, *flags})),
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from evenstep.core.grid_spec import GridSpec
 from evenstep.core.holidays import place_code
 from evenstep.core.instants import DAY
@@ -15,7 +17,9 @@ from evenstep.formats.times import read_time_option
 from evenstep.plan.config import Pipeline
 from evenstep.plan.layout import Layout, lay_out
 
-_CACHED_NAME_LENGTH = 4096
+# Clients choose the options and the names, so what is cached by them is bounded in size too.
+CACHED_TEXT_LENGTH = 4096
+_MOVING_OPTIONS = ("since", "start", "end")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -26,6 +30,8 @@ class Query:
     options: Options
     grid: GridSpec
     since: int | None
+    base: "Query | None" = None
+    """The same query without `since`, `start` and `end`, which change at each poll. Caches are keyed by it."""
 
     def in_zone(self, zone: str | None) -> "Query":
         """For data that states this zone, which stands for `tz` if that is unset."""
@@ -40,13 +46,42 @@ class Query:
             raise InvalidInputError(detail, code="invalid_option", option="end")
 
     def layout(self, columns: tuple[str, ...]) -> Layout:
-        small = sum(map(len, columns)) <= _CACHED_NAME_LENGTH  # clients choose names, so bound what is kept
-        return _cached_layout(self, columns) if small else lay_out(self.pipeline, self.options, columns)
+        if sum(map(len, columns)) > CACHED_TEXT_LENGTH:
+            return lay_out(self.pipeline, self.options, columns)
+        cached = _layout_slot(self.base or self, columns)
+        if cached:
+            return cached[0]
+        layout = lay_out(self.pipeline, self.options, columns)
+        if layout.is_small:
+            cached.append(layout)
+        return layout
 
 
 @lru_cache(maxsize=256)
-def _cached_layout(query: Query, columns: tuple[str, ...]) -> Layout:
-    return lay_out(query.pipeline, query.options, columns)
+def _layout_slot(_query: Query, _columns: tuple[str, ...]) -> list[Layout]:
+    """Stays empty for a layout that is too large to keep."""
+    return []
+
+
+def cached_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
+    """As `make_query`, for options from JSON or a query string. Only those that move with time are read anew."""
+    steady = dict(requested)
+    moving = {name: steady.pop(name) for name in _MOVING_OPTIONS if name in steady}
+    key = msgspec.json.encode(steady)
+    if len(key) > CACHED_TEXT_LENGTH or not pipeline.options.keys().isdisjoint(moving):
+        return make_query(pipeline, requested)
+    base = _base_query(pipeline, key)
+    if not moving:
+        return base
+    asked = parse_options(moving)
+    return _checked(
+        _with_times(base, base.options.model_copy(update={name: getattr(asked, name) for name in moving}), base)
+    )
+
+
+@lru_cache(maxsize=256)
+def _base_query(pipeline: Pipeline, options: bytes) -> Query:
+    return make_query(pipeline, msgspec.json.decode(options))
 
 
 def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
@@ -64,20 +99,23 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     options = parse_options({**defaults, **requested, **pipeline.options})
 
     spec = GridSpec(options.step, snap=options.snap, is_unanchored=options.origin is None, holidays=_holidays(options))
-    query = _with_times(Query(pipeline, options, spec, None), options)
+    return _checked(_with_times(Query(pipeline, options, spec, None), options, None))
+
+
+def _checked(query: Query) -> Query:
     start, end = query.grid.start, query.grid.end
     # Without `tz`, the data's zone can yet move one bound past the other.
-    if start is not None and end is not None and (options.tz or start - end >= DAY):
+    if start is not None and end is not None and (query.options.tz or start - end >= DAY):
         query.check_bounds()
     return query
 
 
 @lru_cache(maxsize=256)
 def _in_zone(query: Query, zone: str) -> Query:
-    return _with_times(query, query.options.model_copy(update={"tz": zone}))
+    return _with_times(query, query.options.model_copy(update={"tz": zone}), query.base or query)
 
 
-def _with_times(query: Query, options: Options) -> Query:
+def _with_times(query: Query, options: Options, base: Query | None) -> Query:
     """The query in the zone of these options, with the times that they give read in that zone."""
     texts = {"start": options.start, "end": options.end, "origin": options.origin, "since": options.since}
     if options.origin and options.origin.casefold() == "epoch":
@@ -86,7 +124,7 @@ def _with_times(query: Query, options: Options) -> Query:
         name: read_time_option(name, text, options) for name, text in texts.items() if text is not None
     }
     since = times.pop("since", None)
-    return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since)
+    return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since, base)
 
 
 def _holidays(options: Options) -> str | None:

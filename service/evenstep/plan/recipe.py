@@ -9,6 +9,8 @@ from evenstep.core.features import Feature
 from evenstep.models.model import Call
 from evenstep.plan.expressions import Expression
 
+_CACHED_KEY_BYTES = 4096  # clients choose the columns and features, so bound what is kept
+
 
 class Recipe(msgspec.Struct, frozen=True, array_like=True):
     """All that requests must have in common to share a batch. It holds no column names.
@@ -42,6 +44,10 @@ class Recipe(msgspec.Struct, frozen=True, array_like=True):
         return msgspec.msgpack.encode(self)
 
 
-@lru_cache(maxsize=256)
 def recipe_for(key: bytes) -> Recipe:
+    return _cached_recipe(key) if len(key) <= _CACHED_KEY_BYTES else _cached_recipe.__wrapped__(key)
+
+
+@lru_cache(maxsize=256)
+def _cached_recipe(key: bytes) -> Recipe:
     return msgspec.msgpack.decode(key, type=Recipe)

@@ -16,7 +16,7 @@ from evenstep.core.batch import SERIES, TILE, BatchShape, OutputBuffer
 from evenstep.core.cadence import SHORTEST_MONTH, single_series_drift, single_series_gap, single_series_step
 from evenstep.core.grid import even_cells, steady_offset
 from evenstep.core.grid_spec import GridSpec
-from evenstep.core.instants import HOUR, LATEST
+from evenstep.core.instants import LATEST
 from evenstep.core.limits import BatchPolicy, Limits
 from evenstep.core.options import TimeFormat
 from evenstep.core.readings import Faults, Readings
@@ -24,12 +24,13 @@ from evenstep.core.steps import MONTHS, WEEKS, Step
 from evenstep.errors import EvenstepError
 from evenstep.formats.json_reply import even_timestamps, write_single_series
 from evenstep.formats.single_series import SingleSeries
-from evenstep.plan.job import plan_job
+from evenstep.plan.job import Job, plan_job, shared_fields
 from evenstep.plan.layout import Layout
 from evenstep.plan.packing import Packing, Section
 from evenstep.plan.query import Query
 
 _MOST_CELLS = 2**14
+_MOST_COLUMNS = 64
 _MOST_NAME_LENGTH = 1024  # clients choose the names, and templates are cached by them
 _RECORD_START = struct.Struct("5q40xq")  # a SERIES record's counts, its starts left empty, and its first edge
 assert SERIES.fields is not None
@@ -75,8 +76,8 @@ class SingleSeriesJob:
     def free_readings(self) -> None:
         self.batch = []
 
-    def id_bytes(self) -> int:
-        return len(self.id)
+    def text_bytes(self) -> int:
+        return len(self.id) + self.template.layout.name_bytes
 
     def write_json(self, output: OutputBuffer) -> bytes:
         template = self.template
@@ -91,7 +92,7 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     """None if it needs a `Job`."""
     times = series.times
     count = len(times)
-    if sum(map(len, series.columns)) > _MOST_NAME_LENGTH:
+    if len(series.columns) > _MOST_COLUMNS or sum(map(len, series.columns)) > _MOST_NAME_LENGTH:
         return None
     step = query.grid.step
     regular = True
@@ -134,12 +135,12 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
     end = origin + (cells + spec.horizon) * width
     if not 0 < cells <= template.most_cells or end + width > LATEST:
         return None
-    if width <= HOUR and origin % width:  # `even_timestamps` writes short steps from a table of their multiples
-        return None
 
     call = layout.recipe.call
     rows = spec.horizon or (cells if call is None or call.rows == "grid" else min(cells, call.length))
     rows = min(rows, query.options.tail or rows)
+    if query.since is not None:
+        rows = min(rows, max((end - query.since) // width, 0))
     shape = BatchShape(1, count, cells, -(-cells // TILE), 0, rows)
     first_edge = origin - width // 2 if nearest else origin + (spec.snap == "end")
     record = _RECORD_START.pack(*shape[1:], first_edge) + template.record_end
@@ -158,18 +159,15 @@ def as_readings(series: SingleSeries, limits: Limits) -> Readings:
 @lru_cache(maxsize=256)
 def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits) -> _Template | None:
     options = query.options
-    if options.only or options.since or options.on_error == "skip" or step.unit >= MONTHS:
+    if options.only or options.on_error == "skip" or step.unit >= MONTHS:
         return None
-    spec = replace(query.grid, step=step, zone="UTC")
-    time = (spec.end or 1) - 1 if spec.start is None else spec.start
-    one_reading = Readings([""], columns, np.array([0, 1]), np.array([time]), [])
-    try:
-        job = plan_job(one_reading, replace(query, grid=spec), limits, Faults())
-    except EvenstepError:
+    job = _job_of_one_reading(query.base or query, step, columns, limits)
+    if job is None:
         return None
     layout = job.layout
-    if layout.recipe.widths.calendar:
-        return None
+    record = shared_fields(query)
+    record["step"] = job.series["step"]
+    record["season"] = job.series["season"]
     most_cells = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - layout.cells_per_series
     spec = replace(query.grid, horizon=job.grid.spec.horizon)
     is_auto = spec.step is None
@@ -185,6 +183,17 @@ def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits
         finds_jitter=is_auto and spec.snap is None,
         step_name=str(step),
         time_format=options.time_format,
-        record_end=job.series.tobytes()[_RECORD_START.size :],
+        record_end=record.tobytes()[_RECORD_START.size :],
         most_cells=most_cells // layout.cells_per_row,
     )
+
+
+@lru_cache(maxsize=256)
+def _job_of_one_reading(query: Query, step: Step, columns: tuple[str, ...], limits: Limits) -> Job | None:
+    spec = replace(query.grid, step=step, zone="UTC", start=None, end=None)
+    one_reading = Readings([""], columns, np.array([0, 1]), np.array([0]), [])
+    try:
+        job = plan_job(one_reading, replace(query, grid=spec, base=query.base or query), limits, Faults())
+    except EvenstepError:
+        return None
+    return job if job.layout.is_small and not job.layout.recipe.widths.calendar else None

@@ -14,6 +14,8 @@ from evenstep.plan.expressions import Expression, columns_of
 from evenstep.plan.recipe import Recipe
 
 _SCRATCH_BYTES_PER_TILE = 96
+_SECONDS_PER_PASS = 10e-6
+_SECONDS_PER_VALUE = 2e-9
 
 
 def compute(
@@ -48,6 +50,14 @@ def device_bytes(recipe: Recipe, shape: BatchShape) -> int:
         bytes_per_cell += 8 * max(recipe.grid_column_count, widths.numbers) + widths.flags
     scratch = shape.cells * bytes_per_cell + shape.tiles * _SCRATCH_BYTES_PER_TILE
     return widths.input_bytes(shape) + widths.output_bytes(shape) + scratch
+
+
+def preprocess_cpu_seconds(recipe: Recipe, shape: BatchShape) -> float:
+    """A rough estimate, for one core."""
+    passes = len(recipe.values) + len(recipe.features) + sum(map(len, recipe.derived))
+    return _SECONDS_PER_PASS * passes + _SECONDS_PER_VALUE * (
+        passes * shape.cells + len(recipe.values) * shape.readings
+    )
 
 
 def _returns_whole_grid(recipe: Recipe, shape: BatchShape) -> bool:

@@ -9,14 +9,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from evenstep.core.batch import BatchShape
+import numpy as np
+
+from evenstep.core.batch import SERIES, BatchShape
+from evenstep.core.threads import usable_cores
 from evenstep.errors import SetupError, UnavailableError, install_hint, quote
 from evenstep.kernels.device import DEVICE_PATTERN
 from evenstep.models.model import Model
 from evenstep.plan.config import Pipeline
 from evenstep.plan.recipe import Recipe
 from evenstep.runtime.batch_slice import BatchSlice, series_of, total_shape
-from evenstep.runtime.compute import device_bytes
+from evenstep.runtime.compute import device_bytes, preprocess_cpu_seconds
 from evenstep.runtime.cpu_runner import CpuRunner
 from evenstep.runtime.running_batch import RunningBatch
 
@@ -93,6 +96,18 @@ class Engine:
         scratch = model.scratch_bytes(shape, series_of(slices), recipe.call) if model and recipe.call else 0
         return device_bytes(recipe, shape) + scratch
 
+    def expected_seconds(self, recipe: Recipe, each: BatchSlice) -> float:
+        """On all cores. 0 if it will run on the GPU, or by a model whose cost is not known."""
+        if self.route(recipe, [each]) == "cuda":
+            return 0.0
+        seconds = preprocess_cpu_seconds(recipe, each.shape)
+        if recipe.call and (model := self._model(recipe, "cpu")):
+            model_s = model.cpu_seconds(each.shape, np.ndarray(each.shape.series, SERIES, each.input), recipe.call)
+            if model_s is None:
+                return 0.0
+            seconds += model_s
+        return seconds / usable_cores()
+
     def start(self, recipe: Recipe, slices: Sequence[BatchSlice], device: str) -> RunningBatch:
         runner = self.gpu if device == "cuda" and self.gpu else self.cpu
         return runner.start(recipe, self._model(recipe, device), slices)
@@ -128,7 +143,9 @@ class Engine:
 
 
 def routing_size(recipe: Recipe, shape: BatchShape) -> int:
-    return max(shape.cells * recipe.grid_column_count, shape.readings * len(recipe.values))
+    return max(
+        shape.cells * recipe.grid_column_count, shape.readings * len(recipe.values), shape.rows * recipe.widths.numbers
+    )
 
 
 def _open_gpu(device: str, vram_limit: int | None, owns_process: bool) -> "GpuRunner | None":

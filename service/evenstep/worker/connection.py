@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from evenstep.batching.batcher import QueuedSlice, QueueEntry
+from evenstep.batching.batcher import tier_for
+from evenstep.batching.tier import QueuedSlice, QueueEntry
 from evenstep.core.arrays import Array
-from evenstep.errors import QueueFullError
+from evenstep.errors import EvenstepError, InvalidInputError, QueueFullError
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Attach, Cancel, DecodeParquet, Detach, Failed, Message, ParquetDecoded, Ready, Submit
 from evenstep.ipc.shared_memory import SharedMemory
@@ -24,7 +25,6 @@ Decoder = Callable[[Array, DecodeParquet], tuple[ParquetDecoded, Slicer, BatchRe
 """From a body: the answer, how to make the slices of the `Submit` that follows, and what decoding took."""
 
 _FILLS_A_BATCH = 2**62
-_QUEUE_FULL = QueueFullError("the queue is full; retry shortly")
 
 
 class _Segment:
@@ -55,11 +55,11 @@ class FrontEndConnection:
         refusals: list[Message] = []
         for message in messages:
             if isinstance(message, (Submit, DecodeParquet)):
-                pending = self._request(message) if isinstance(message, Submit) else self._decode_task(message)
-                self._unanswered[message.number] = pending
-                if not self._scheduler.offer(pending.entry):
+                try:
+                    self._enqueue(self._request(message) if isinstance(message, Submit) else self._decode_task(message))
+                except EvenstepError as error:
                     self._drop(message.number)
-                    refusals.append(Failed.of(message.number, _QUEUE_FULL))
+                    refusals.append(Failed.of(message.number, error))
             elif isinstance(message, Cancel):
                 self._drop(message.number)
             elif isinstance(message, Attach):
@@ -69,6 +69,19 @@ class FrontEndConnection:
                 del self._segments[message.segment]
         if refusals:
             self._channel.send(refusals)
+
+    def _enqueue(self, pending: PendingRequest | DecodeTask) -> None:
+        self._unanswered[pending.number] = pending
+        entry = pending.entry
+        longest_s = self._scheduler.policy.max_request_s
+        if entry.seconds > longest_s:
+            raise InvalidInputError(
+                f"the request would take about {entry.seconds:,.0f} s of this service's CPUs, over the limit of "
+                f"{longest_s:,.0f} s, which is twice --timeout-ms; send fewer series, columns or cells at a time",
+                code="too_much_work",
+            )
+        if not self._scheduler.offer(entry):
+            raise QueueFullError("the queue is full; retry shortly")
 
     def _request(self, submit: Submit) -> PendingRequest:
         packing = submit.packing
@@ -80,14 +93,22 @@ class FrontEndConnection:
         else:
             slices = slicer(packing, np.frombuffer(submit.payload, np.uint8), np.frombuffer(payload, np.uint8), False)
 
-        key = submit.number if slices[0].only_device else packing.key
-        size = packing.input_bytes + packing.output_bytes
-        entry: QueueEntry[QueueItem] = QueueEntry(key, deque(), size, submit.low, submit.requests)
         recipe = recipe_for(packing.key)
+        seconds = [self._engine.expected_seconds(recipe, each) for each in slices]
+        entry: QueueEntry[QueueItem] = QueueEntry(
+            key=submit.number if slices[0].only_device else packing.key,
+            slices=deque(),
+            bytes=packing.input_bytes + packing.output_bytes,
+            low=submit.low,
+            requests=submit.requests,
+            pipeline=recipe.pipeline,
+            tier=tier_for(max(seconds) / submit.requests),
+            seconds=sum(seconds),
+        )
         request = PendingRequest(submit, self._channel, self._unanswered, recipe, entry, len(slices), segment, payload)
-        for each, cost in zip(slices, packing.costs, strict=True):
+        for each, cost, slice_s in zip(slices, packing.costs, seconds, strict=True):
             each.request = request
-            entry.slices.append(QueuedSlice(each.shape.series, cost, each))
+            entry.slices.append(QueuedSlice(each.shape.series, cost, each, slice_s))
         return request
 
     def _decode_task(self, message: DecodeParquet) -> DecodeTask:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 # Pages, levels and a sort's keys take several times the decoded table, which the body limit bounds.
 _WORKSPACE_PER_BODY_BYTE = 8
 _LEAST_WORKSPACE_BYTES = 2**28
-_SUMMARY_BYTES_PER_SERIES = 40
+_SUMMARY_BYTES_PER_SERIES = 56
 
 
 class CudfParquetDecoder:

@@ -1,5 +1,7 @@
 """The worker's loop: take a batch, launch it, finish the one before, answer.
 
+Short batches run on this thread, or on the GPU two at a time. Longer CPU batches run in the background.
+
 A batch that fails is halved until the request at fault runs alone. One that is too large for memory is halved
 between series too. Only a fault that leaves the GPU unusable ends the loop, and with it the process.
 """
@@ -11,7 +13,9 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import NoReturn, cast
 
-from evenstep.batching.batcher import ScheduledBatch
+from evenstep.batching.batcher import LONG, MEDIUM, SHORT, TIERS
+from evenstep.batching.tier import ScheduledBatch
+from evenstep.core.budget import AbandonedError
 from evenstep.errors import EvenstepError, ModelError
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Done, Failed, Message
@@ -20,6 +24,7 @@ from evenstep.plan.recipe import Recipe
 from evenstep.runtime.batch_slice import BatchSlice
 from evenstep.runtime.engine import Engine
 from evenstep.runtime.running_batch import BatchReport, RunningBatch
+from evenstep.worker.background import BackgroundRunner
 from evenstep.worker.memory_budget import MemoryBudget
 from evenstep.worker.pending import DecodeTask, PendingRequest, QueueItem
 from evenstep.worker.recorder import Recorder
@@ -36,6 +41,7 @@ class _Attempt:
     recipe: Recipe
     trigger: str
     device: str = ""
+    tier: int = SHORT
     scheduled: ScheduledBatch[QueueItem] | None = None
     """None for a retry."""
     caches_were_freed: bool = False
@@ -44,43 +50,67 @@ class _Attempt:
 
 
 class Executor:
-    """Runs the scheduler's batches on the engine, with at most two on the GPU at once, and answers their requests."""
+    """Runs the scheduler's batches on the engine, and answers their requests."""
 
     def __init__(self, engine: Engine, scheduler: Scheduler, recorder: Recorder) -> None:
         self._engine = engine
         self._scheduler = scheduler
         self._recorder = recorder
         self._budget = MemoryBudget(engine)
+        self._background = {tier: BackgroundRunner(engine, scheduler.wake) for tier in (MEDIUM, LONG)}
+        self._busy_tiers: set[int] = set()
         self._launched: list[_Attempt] = []
-        self._retries: deque[_Attempt] = deque()
+        self._retries: list[deque[_Attempt]] = [deque() for _ in TIERS]
 
     def run_forever(self) -> NoReturn:
         while True:
             self.step()
 
     def step(self) -> None:
-        """Launch at most one batch, and leave at most that one running."""
+        """Launch at most one batch. Then finish those that are done, and on the GPU any that it was launched behind."""
         attempt = self._next()
         if attempt:
             self._launch(attempt)
+        is_new_on_gpu = attempt is not None and attempt.device == "cuda"
         for launched in list(self._launched):
-            if launched is not attempt or launched.device == "cpu":
+            if launched.device == "cuda" and is_new_on_gpu:
+                if launched is not attempt:
+                    self._finish(launched)
+            elif launched.running and launched.running.done():
                 self._finish(launched)
+        for tier in list(self._busy_tiers):
+            if not self._retries[tier] and not self._launched_in(tier):
+                self._busy_tiers.remove(tier)
+                self._scheduler.release(tier)
 
     def _next(self) -> _Attempt | None:
-        if self._retries:  # these wait for an idle device, so that nothing else holds its memory
-            return None if self._launched else self._retries.popleft()
-        running = self._launched[0].running if self._launched else None
-        batch = self._scheduler.take(unless=running.done if running else None)
+        for tier in self._busy_tiers:
+            if self._retries[tier] and not self._launched_in(tier):
+                return self._retries[tier].popleft()
+        on_gpu = self._launched_in(SHORT)
+        if self._retries[SHORT]:
+            for launched in on_gpu:  # a retry gets an idle device, so that nothing else holds its memory
+                self._finish(launched)
+            return self._retries[SHORT].popleft()
+
+        batch = self._scheduler.take(unless=on_gpu[0].running.done if on_gpu and on_gpu[0].running else None)
         if batch is None:
             return None
         if isinstance(first := batch.items[0], DecodeTask):
             self._decode(first)
             return None
-        return _Attempt(cast(list[BatchSlice], batch.items), first.request.recipe, batch.trigger, scheduled=batch)
+        attempt = _Attempt(cast(list[BatchSlice], batch.items), first.request.recipe, batch.trigger, scheduled=batch)
+        if batch.tier != SHORT:
+            attempt.tier = batch.tier
+            attempt.device = "cpu"
+            self._busy_tiers.add(batch.tier)
+        return attempt
+
+    def _launched_in(self, tier: int) -> list[_Attempt]:
+        return [attempt for attempt in self._launched if attempt.tier == tier]
 
     def _decode(self, task: DecodeTask) -> None:
-        for launched in list(self._launched):
+        for launched in self._launched_in(SHORT):
             self._finish(launched)
         self._recorder.running([monotonic()], task.number)
         self._recorder.stages(task.pipeline, task.run())
@@ -95,7 +125,10 @@ class Executor:
             if not self._budget.allows(attempt.recipe, slices, attempt.device) and self._halve(attempt, "budget"):
                 return
             self._mark_started(attempt)
-            attempt.running = self._engine.start(attempt.recipe, slices, attempt.device)
+            if attempt.tier == SHORT:
+                attempt.running = self._engine.start(attempt.recipe, slices, attempt.device)
+            else:
+                attempt.running = self._background[attempt.tier].start(attempt.recipe, slices)
         except BaseException as error:  # a user's model may raise anything, SystemExit included
             self._recover(attempt, error)
 
@@ -115,7 +148,7 @@ class Executor:
         assert attempt.running is not None
         try:
             report = attempt.running.finish()
-        except Exception as error:
+        except (Exception, AbandonedError) as error:
             self._recover(attempt, error)
             return
         self._launched.remove(attempt)
@@ -153,7 +186,9 @@ class Executor:
         if attempt in self._launched:
             self._launched.remove(attempt)
             self._record_running()
-        if is_out_of_memory(error):
+        if isinstance(error, AbandonedError):
+            error.__traceback__ = None
+        elif is_out_of_memory(error):
             error.__traceback__ = None  # its frames hold the batch's memory
             if gpu:
                 gpu.memory.release_caches()
@@ -170,12 +205,20 @@ class Executor:
         if self._halve(attempt, "oom"):
             self._budget.lower(recipe, slices, attempt.device)
         elif not attempt.caches_were_freed:
-            self._retries.appendleft(_Attempt(slices, recipe, attempt.trigger, attempt.device, caches_were_freed=True))
+            self._retry(attempt, slices, attempt.device, caches_were_freed=True)
         elif attempt.device == "cuda" and self._engine.can_use_cpu(recipe, slices):
-            self._retries.appendleft(_Attempt(slices, recipe, attempt.trigger, "cpu"))
+            self._retry(attempt, slices, "cpu")
         else:
             memory = "GPU memory than --vram-limit allows" if attempt.device == "cuda" else "memory than there is"
             self._fail(attempt, ModelError(f"one series alone needs more {memory}", code="out_of_memory"))
+
+    def _retry(
+        self, failed: _Attempt, slices: Sequence[BatchSlice], device: str, *, caches_were_freed: bool = False
+    ) -> None:
+        retry = _Attempt(
+            slices, failed.recipe, failed.trigger, device, failed.tier, caches_were_freed=caches_were_freed
+        )
+        self._retries[failed.tier].appendleft(retry)
 
     def _halve(self, attempt: _Attempt, reason: str) -> bool:
         """False if it is a single series."""
@@ -187,7 +230,7 @@ class Executor:
             slices = slices[0].halves()
         middle = len(slices) // 2
         for half in (slices[middle:], slices[:middle]):
-            self._retries.appendleft(_Attempt(half, attempt.recipe, attempt.trigger, attempt.device))
+            self._retry(attempt, half, attempt.device)
         self._recorder.split(reason)
         return True
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evenstep.batching.batcher import QueueEntry
+from evenstep.batching.tier import QueueEntry
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Submit
 from evenstep.plan.recipe import Recipe

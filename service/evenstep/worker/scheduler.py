@@ -5,11 +5,13 @@ During a long batch a background thread reads them, so that requests are still c
 """
 
 import math
+import socket
 import threading
 from collections.abc import Callable
 from time import monotonic
 
-from evenstep.batching.batcher import Batcher, QueueEntry, ScheduledBatch
+from evenstep.batching.batcher import Batcher
+from evenstep.batching.tier import QueueEntry, ScheduledBatch
 from evenstep.core.limits import BatchPolicy
 from evenstep.core.threads import usable_cores
 from evenstep.ipc.poller import Poller
@@ -28,8 +30,12 @@ class Scheduler:
     def __init__(self, policy: BatchPolicy, metrics: SharedMetrics) -> None:
         self._batcher: Batcher[QueueItem] = Batcher(policy)
         self._metrics = metrics
+        self.policy = policy
         self.poller = Poller()
         self.lock = threading.RLock()
+        self._is_woken = False
+        self._wake_sender, self._wake_receiver = socket.socketpair()
+        self.poller.add_reader(self._wake_receiver.fileno(), lambda: self._wake_receiver.recv(64))
 
     def offer(self, entry: QueueEntry[QueueItem]) -> bool:
         """For a socket's callback. False if the queue is full."""
@@ -42,14 +48,23 @@ class Scheduler:
 
     def batch_took(self, batch: ScheduledBatch[QueueItem], seconds: float) -> None:
         with self.lock:
-            self._batcher.batch_took(batch.key, batch.cells, seconds)
+            self._batcher.batch_took(batch, seconds)
+
+    def release(self, tier: int) -> None:
+        with self.lock:
+            self._batcher.release(tier)
+
+    def wake(self) -> None:
+        """Make `take` return, now or when it is next called. Any thread may call this."""
+        self._is_woken = True
+        self._wake_sender.send(b"\0")
 
     def take(self, unless: Callable[[], bool] | None) -> ScheduledBatch[QueueItem] | None:
-        """Wait for a batch, or for `unless` to hold. A GPU cannot wake the poller, so with `unless` it never sleeps."""
+        """Wait for a batch, for `wake`, or for `unless` to hold. A GPU cannot wake it, so with `unless` it spins."""
         with self.lock:
             sleep_from_s = math.inf if unless else monotonic() + _BUSY_POLL_S
             timeout_s: float | None = 0
-            while not (unless and unless()):
+            while not (self._is_woken or (unless and unless())):
                 self.poller.poll(timeout_s)
                 now_s = monotonic()
                 batch = self._batcher.take(now_s)
@@ -59,6 +74,7 @@ class Scheduler:
                 if now_s >= sleep_from_s:
                     due_s = self._batcher.due_s()
                     timeout_s = None if due_s is None else max(due_s - now_s, 0)
+            self._is_woken = False
             return None
 
     def poll_in_background(self) -> None:

@@ -4,6 +4,7 @@ A kernel takes a range of tiles or series, the SERIES records, and its own argum
 and run on our own pool: Numba's `parallel=True` is not safe in a process that forks or calls from two threads.
 """
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from types import ModuleType
@@ -14,12 +15,14 @@ import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE, Batch
+from evenstep.core.budget import budget, checkpoint
 from evenstep.core.threads import parallel_map, usable_cores
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Handing work to a sleeping thread takes tens of microseconds, so smaller shares lose time.
 _SMALLEST_SHARE_NS = 150_000
+_SHARES_PER_ROUND = 16  # a few milliseconds of one thread
 
 
 class Kernel(NamedTuple):
@@ -99,13 +102,19 @@ class CpuDevice:
 
 
 def _run(kernel: Kernel, batch: Batch, arguments: tuple[Array, ...], *, by_series: bool) -> None:
+    checkpoint()
     shape = batch.shape
     shares = max(shape.cells, shape.readings) * kernel.ns_per_cell / _SMALLEST_SHARE_NS
     if shares < 2:
         kernel.run(0, shape.series if by_series else shape.tiles, batch.series, *arguments)
         return
     threads = min(usable_cores(), int(shares))
-    cuts = np.arange(threads + 1) * shape.tiles // threads
+    # Under a budget the work goes in rounds. Between them it can be given up, and another batch can use the pool.
+    pieces = threads * (math.ceil(shares / threads / _SHARES_PER_ROUND) if budget.get() else 1)
+    cuts = np.arange(pieces + 1) * shape.tiles // pieces
     if by_series:  # cut by tiles all the same: threads need equal work, not equal numbers of series
         cuts = batch.series["tile_at"].searchsorted(cuts)
-    parallel_map(lambda share: kernel.run(*share, batch.series, *arguments), list(pairwise(np.unique(cuts).tolist())))
+    ranges = list(pairwise(np.unique(cuts).tolist()))
+    for at in range(0, len(ranges), threads):
+        checkpoint()
+        parallel_map(lambda each: kernel.run(*each, batch.series, *arguments), ranges[at : at + threads])

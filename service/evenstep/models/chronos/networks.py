@@ -14,6 +14,7 @@ from transformers.utils.logging import disable_progress_bar
 
 from evenstep.core.arrays import Array, Ints
 from evenstep.core.batch import SERIES, Batch, BatchShape, OutputBuffer
+from evenstep.core.budget import checkpoint
 from evenstep.errors import InvalidInputError, SetupError, quote
 from evenstep.kernels.device import Device
 from evenstep.models.model import Call, Model
@@ -28,6 +29,8 @@ _CELLS_PER_PASS = {"cuda": 40_000, "cpu": 4_000}
 # The most that one pass takes without a graph.
 _EAGER_CELLS = 2**17
 _EAGER_SERIES = 256
+_SECONDS_PER_WEIGHT_AND_PATCH = 10e-12
+_MOST_CACHED_QUANTILE_LISTS = 256
 _CELLS_WORD = SERIES.names.index("cells") if SERIES.names else 0
 
 
@@ -63,6 +66,7 @@ class _Chronos(Model):
         lengths = _GPU_LENGTHS if device.memory else range(_PATCH, pipeline.model_context_length, _PATCH)
         self._lengths = [length for length in lengths if length < pipeline.model_context_length]
         self._lengths.append(pipeline.model_context_length)
+        self._weight_count: int = self._network.num_parameters()
         self._level_indices: dict[tuple[float, ...], Any] = {}
 
     @property
@@ -82,8 +86,8 @@ class _Chronos(Model):
 
     def _find_levels(self, quantiles: tuple[float, ...]) -> Any:
         """Where the median and these quantiles are among the network's levels, as a tensor."""
-        if quantiles in self._level_indices:
-            return self._level_indices[quantiles]
+        if (found := self._level_indices.get(quantiles)) is not None:
+            return found
         for level in quantiles:
             if level not in self._levels:
                 known = ", ".join(map(str, self._levels))
@@ -92,13 +96,20 @@ class _Chronos(Model):
                     code="invalid_option",
                     option="quantiles",
                 )
+        if len(self._level_indices) >= _MOST_CACHED_QUANTILE_LISTS:
+            self._level_indices.clear()
         indices = [self._levels.index(level) for level in (0.5, *quantiles)]
-        self._level_indices[quantiles] = torch.tensor(indices, device=self._torch_context.device)
-        return self._level_indices[quantiles]
+        found = self._level_indices[quantiles] = torch.tensor(indices, device=self._torch_context.device)
+        return found
 
     def scratch_bytes(self, shape: BatchShape, series: Array, call: Call) -> int:
         length = self._length_for(series["cells"].max())
         return 4 * shape.series * (length + call.length * len(self._levels))
+
+    def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float:
+        patches = shape.series * self._length_for(shape.cells // shape.series) / _PATCH
+        passes = 1 + len(self._levels) * ((call.length - 1) // self._steps)
+        return len(call.inputs) * passes * patches * self._weight_count * _SECONDS_PER_WEIGHT_AND_PATCH
 
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         device = self._device
@@ -149,7 +160,11 @@ class _Chronos(Model):
 
 def _in_chunks(network: Callable[[Any], Any], contexts: Any) -> Any:
     size = max(1, min(_EAGER_SERIES, _EAGER_CELLS // contexts.shape[1]))
-    return torch.cat([network(chunk) for chunk in contexts.split(size)])
+    results = []
+    for chunk in contexts.split(size):
+        checkpoint()
+        results.append(network(chunk))
+    return torch.cat(results)
 
 
 def _bolt_forward(network: Any, contexts: Any) -> Any:

@@ -19,6 +19,7 @@ from evenstep.plan.layout import Layout, lay_out
 
 # Clients choose the options and the names, so what is cached by them is bounded in size too.
 CACHED_TEXT_LENGTH = 4096
+_MOST_OPTION_BYTES = 2**16
 _MOVING_OPTIONS = ("since", "start", "end")
 
 
@@ -68,6 +69,10 @@ def cached_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     steady = dict(requested)
     moving = {name: steady.pop(name) for name in _MOVING_OPTIONS if name in steady}
     key = msgspec.json.encode(steady)
+    if len(key) + sum(len(str(text)) for text in moving.values()) > _MOST_OPTION_BYTES:
+        raise InvalidInputError(
+            f"the options are over the limit of {_MOST_OPTION_BYTES:,} bytes", code="invalid_option"
+        )
     if len(key) > CACHED_TEXT_LENGTH or not pipeline.options.keys().isdisjoint(moving):
         return make_query(pipeline, requested)
     base = _base_query(pipeline, key)

@@ -84,7 +84,8 @@ class SingleSeriesJob:
         layout = template.layout
         if layout.reports_nulls and (first_null := output.series_stats[-1, 0]):
             layout.fault_incomplete_window(Faults(), self.id, self.shape.cells, first_null)
-        times = even_timestamps(self.first_label, template.width, self.shape.rows, template.time_format)
+        rows = self.shape.rows
+        times = even_timestamps(self.first_label, template.width, rows, template.time_format) if rows else []
         return write_single_series(self.id, template.step_name, times, layout.columns(output))
 
 

@@ -85,8 +85,8 @@ class AsyncConnection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport = transport
 
-    def call(self, request: bytes) -> asyncio.Future[Reply]:
-        self._reply = Reply()
+    def call(self, request: bytes, *, keep_body: bool = True) -> asyncio.Future[Reply]:
+        self._reply = Reply(keep_body=keep_body)
         self._answered = asyncio.get_running_loop().create_future()
         if self.open:
             self.transport.write(request)

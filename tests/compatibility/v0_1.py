@@ -231,7 +231,6 @@ RELEASE = Release(
     routes={
         "/v1/pipelines": ("pipelines",),
         "/v1/info": ("version", "device", "worker", "limits"),
-        "/docs": (),
         "/openapi.json": ("openapi", "paths"),
         "/v2": ("version", "extensions"),
         "/v2/models": ("models",),
@@ -240,7 +239,7 @@ RELEASE = Release(
         "/v2/models/preprocess/ready": (),
         "/v2/models/preprocess/versions/1/ready": (),
     },
-    open_routes=("/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"),
+    open_routes=("/docs", "/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"),
     reply_headers=("Server-Timing", "X-Batch-Size", "X-Device", "X-Skipped-Series", "X-Request-ID"),
     metrics={
         "requests_total": ("counter", "pipeline", "code"),

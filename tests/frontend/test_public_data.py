@@ -10,7 +10,8 @@ from evenstep.formats.media import Media
 from tests.support.calls import PUBLIC, flatten, public_file
 from tests.support.reference import assert_same, preprocess
 
-CASES = PUBLIC / "cases.jsonl"
+CASE_FILES = [PUBLIC / "cases.jsonl", PUBLIC / "real_file_cases.jsonl"]
+CASES = [json.loads(line) for path in CASE_FILES if path.exists() for line in path.read_text("utf-8").splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_file_gives_pandas_answer_with_no_options(service, device, name, id_co
 
 @pytest.mark.parametrize(
     "case",
-    list(map(json.loads, CASES.read_text("utf-8").splitlines())) if CASES.exists() else [],
+    CASES,
     ids=lambda case: case["name"],
 )
 def test_known_mistakes(service, case):

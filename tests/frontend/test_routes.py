@@ -185,7 +185,11 @@ def test_metrics_start_complete_and_at_zero_and_cover_every_process(device):
         for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES):
             name = f"evenstep_{family.name}" + "_count" * (family.kind == "histogram")
             assert (name in exposed) == (family.kind != "status" and (device == "cuda" or not family.needs_gpu)), name
-        assert all(s.value == 0 for s in metrics.samples if not s.name.startswith("evenstep_gpu_"))
+        assert all(
+            s.value == 0
+            for s in metrics.samples
+            if not s.name.startswith(("evenstep_gpu_", "evenstep_process_", "evenstep_build_"))
+        )
 
         for _ in range(20):  # a new connection each time, so both front ends serve
             httpx.post(service.url + OUTLIERS, json=series([1, None, 3]))

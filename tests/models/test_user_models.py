@@ -140,8 +140,11 @@ def test_mistakes_are_found_at_start(config, capsys, old, new, mentions):
 
 def test_a_missing_extra_gives_its_install_command(tmp_path):
     (tmp_path / "c.toml").write_text("[pipelines.p]\nmodel = { kind = 'chronos', name = 'any' }")
-    script = "import sys; sys.modules['chronos'] = None; from evenstep.cli.main import main; main(sys.argv[1:])"
+    script = (
+        "import sys; sys.modules['chronos'] = None; from evenstep.cli.main import main; sys.exit(main(sys.argv[1:]))"
+    )
     run = subprocess.run([sys.executable, "-c", script, "check", tmp_path / "c.toml"], capture_output=True, text=True)
+    assert run.returncode == 1
     assert "pip install '.[chronos]'" in run.stderr
 
 

@@ -15,7 +15,7 @@ from evenstep.core.logs import configure_logging
 from evenstep.core.options import Options
 from evenstep.core.version import __version__
 from evenstep.errors import EvenstepError
-from evenstep.plan.settings import Settings, load_settings
+from evenstep.plan.settings import Settings, load_settings, warn_of_unknown_variables
 
 _DEVICE_HELP = "cpu (the default) or cuda[:N]"
 
@@ -71,6 +71,7 @@ def _serve(flags: dict[str, Any]) -> None:
 
     settings, config = load_settings(flags, os.environ)
     configure_logging("supervisor", settings.log_level)
+    warn_of_unknown_variables(os.environ)
     asyncio.run(Supervisor(settings, config).run())
 
 

@@ -1,11 +1,12 @@
 """Arrow IPC bodies. Their buffers are checked before use, and compressed ones are sized before they expand."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
@@ -18,7 +19,9 @@ _BINARY_OF_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_b
 _FOOTER_DICTIONARIES = 2
 _FOOTER_BATCHES = 3
 _MESSAGE_HEADER = 2
+_DICTIONARY_ID = 0
 _DICTIONARY_DATA = 1
+_DICTIONARY_IS_DELTA = 2
 _BATCH_BUFFERS = 2
 _BATCH_COMPRESSION = 3
 
@@ -27,10 +30,7 @@ def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) ->
     buffer = pa.py_buffer(body)
     is_file = body.startswith(_FILE_MAGIC)
     try:
-        size = 0
-        for message in _file_messages(buffer) if is_file else pa.ipc.MessageReader.open_stream(buffer):
-            size += _expanded_size(message)
-            limits.check_size(size, ", once decompressed,")
+        _check_messages(_file_messages(buffer) if is_file else pa.ipc.MessageReader.open_stream(buffer), limits)
         table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(buffer).read_all()
         names = table.column_names
         check_zone_names(table.schema)
@@ -42,6 +42,25 @@ def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) ->
     except (pa.ArrowException, OSError, EOFError, struct.error, UnicodeError) as error:
         raise MalformedBodyError(f"the body is not a valid Arrow stream or file: {str(error)[:120]}") from None
     return read_table(by_name(names, table.columns), options, faults)
+
+
+def _check_messages(messages: Iterable[pa.ipc.Message], limits: Limits) -> None:
+    size = 0
+    copied = 0
+    dictionaries: dict[int, int] = {}
+    for message in messages:
+        expanded = _expanded_size(message)
+        size += expanded
+        limits.check_size(size, ", once decompressed,")
+        if message.type == "dictionary":
+            metadata = _FlatBuffer(message.metadata.to_pybytes())
+            header = metadata.field(metadata.root, _MESSAGE_HEADER)
+            key = metadata.scalar(header, _DICTIONARY_ID, "<q")
+            if metadata.scalar(header, _DICTIONARY_IS_DELTA, "<B"):  # Arrow copies the whole dictionary for each
+                expanded += dictionaries.get(key, 0)
+                copied += expanded
+            dictionaries[key] = expanded
+        charge(size + copied)
 
 
 def check_zone_names(schema: pa.Schema) -> None:
@@ -56,16 +75,35 @@ def _validate(column: pa.ChunkedArray) -> None:
     if pa.types.is_temporal(column.type):  # any bits are safe to read as a time
         return
     as_bytes = _BINARY_OF_TEXT.get(column.type.id)
+    if pa.types.is_dictionary(column.type):
+        _validate_dictionaries(column)
+        return
     for chunk in column.chunks:
+        checkpoint()
         # Arrow checks UTF-8 a value at a time, which takes ten times as long as seeing that all of it is ASCII.
         is_ascii = as_bytes is not None and np.frombuffer(chunk.buffers()[2] or b"", np.uint8).max(initial=0) < 128
         (chunk.view(as_bytes) if is_ascii else chunk).validate(full=True)
+
+
+def _validate_dictionaries(column: pa.ChunkedArray) -> None:
+    """Batches mostly share one dictionary, which Arrow would check again for each."""
+    checked = None
+    for chunk in column.chunks:
+        checkpoint()
+        dictionary = chunk.dictionary
+        identity = (len(dictionary), [buffer and buffer.address for buffer in dictionary.buffers()])
+        if identity != checked:
+            dictionary.validate(full=True)
+            checked = identity
+        chunk.indices.validate(full=True)
+        pa.DictionaryArray.from_arrays(chunk.indices, dictionary, safe=True)  # checks only the indices' bounds
 
 
 def _viewed_size(column: pa.ChunkedArray) -> int:
     """String views can all point at the same long text."""
     size = 0
     for chunk in column.chunks:
+        checkpoint()
         texts = chunk.values if pa.types.is_run_end_encoded(chunk.type) else chunk
         texts = texts.dictionary if pa.types.is_dictionary(texts.type) else texts
         if len(texts) and (pa.types.is_string_view(texts.type) or pa.types.is_binary_view(texts.type)):
@@ -83,11 +121,18 @@ class _FlatBuffer:
     def _number(self, kind: str, at: int) -> int:
         return int(struct.unpack_from(kind, self._content, at)[0])
 
+    def _offset(self, table: int, index: int) -> int:
+        slots = table - self._number("<i", table)
+        return self._number("<H", slots + 4 + 2 * index) if 4 + 2 * index < self._number("<H", slots) else 0
+
     def field(self, table: int, index: int) -> int:
         """Where a field's table or vector lies; 0 if it is absent."""
-        slots = table - self._number("<i", table)
-        offset = self._number("<H", slots + 4 + 2 * index) if 4 + 2 * index < self._number("<H", slots) else 0
+        offset = self._offset(table, index)
         return offset and table + offset + self._number("<I", table + offset)
+
+    def scalar(self, table: int, index: int, kind: str) -> int:
+        offset = self._offset(table, index)
+        return offset and self._number(kind, table + offset)
 
     def structs(self, vector: int, layout: str) -> Iterator[tuple[int, ...]]:
         count = self._number("<I", vector) if vector else 0

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.budget import charge
 from evenstep.core.limits import Limits
 from evenstep.errors import MalformedBodyError, UnsupportedFormatError, quote
 
@@ -23,6 +24,7 @@ def as_utf8(body: bytes, charset: str, limits: Limits) -> bytes:
         if codec in _NOT_CHARSETS:
             raise LookupError(codec)
         if codec != "utf-8" or not _is_utf8(body):
+            charge(4 * len(body))  # the body, the text, and its UTF-8
             body = body.decode(codec).encode()
     except UnicodeError as error:
         raise MalformedBodyError(

@@ -19,6 +19,7 @@ _PARTS = {
     "hour": r"hour|hr|hh|stunde|hour ?of ?day|hour ?beginning",
     "minute": r"minute|mi|mn",
 }
+_find_part = re.compile("|".join(f"(?P<{part}>{pattern})" for part, pattern in _PARTS.items())).fullmatch
 _QUALITY = r"flags?|quality|qual|qc|qa|valid|ok|good|checked|verified|estimated|questionable|substituted|annotated"
 _NOTE = r"notes?|comments?|remarks?|annotations?|description|message|status|attributes|bemerkung|kommentar"
 _CALENDAR = r"weekday|dow|day ?of ?week|day(?: name)?|month(?: name)?|holiday"
@@ -49,7 +50,8 @@ def _ends_with(pattern: str, name: str) -> bool:
 
 def time_part(name: str) -> str | None:
     """The part of a date or time that a column of this name holds."""
-    return next((part for part, pattern in _PARTS.items() if _is(pattern, name)), None)
+    found = _find_part(_words(name))
+    return found.lastgroup if found else None
 
 
 def names_a_time(name: str) -> bool:

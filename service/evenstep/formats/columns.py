@@ -2,8 +2,9 @@
 
 import contextlib
 import re
+import string
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import msgspec
@@ -12,14 +13,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Array, Ints, Mask
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.threads import parallel_map
+from evenstep.formats.checkpoints import with_checkpoints
 
 Column: TypeAlias = Any
 """A pyarrow Array or ChunkedArray, or a list of JSON values."""
+Texts: TypeAlias = Any
+"""Arrow text, or a list of a few short texts, for which each of Arrow's calls would cost more than the work."""
 
 _SAMPLE_SIZE = 64
 _SHORT_TEXT = 64
 _ROWS_A_THREAD = 2**17
+_ROWS_PER_CHECKPOINT = 2**15
+_BYTES_PER_RUN_ROW = 48  # its position, its run, and a value as wide as a decimal
+_PLAIN_SIGNS = str.maketrans("\u00a0\u2009\u202f\u2212", "   -")
+_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _CAST = pc.get_function("cast")
 _cast_options = cache(pc.CastOptions)
 
@@ -48,20 +57,30 @@ def cell(column: Column, row: int) -> object:
     kind = value_type(column)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):  # may lie outside the range of datetime
         return str(to_numpy(plain(column[row : row + 1]))[0])
-    is_plain = is_text(kind) or is_number(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind)
-    return column[row].as_py() if is_plain else str(kind)
+    return column[row].as_py() if _is_plain(kind) else str(kind)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    return bool(is_text(kind) or is_number(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind))
 
 
 def sample(column: Column) -> list[Any]:
-    return [cell(column, row) for row in range(0, len(column), max(1, len(column) // _SAMPLE_SIZE))]
+    checkpoint()
+    stride = max(1, len(column) // _SAMPLE_SIZE)
+    if stride == 1 and not isinstance(column, list) and _is_plain(column.type):
+        return list(column.to_pylist())
+    return [cell(column, row) for row in range(0, len(column), stride)]
 
 
 def as_text(values: list[Any]) -> pa.Array:
     """JSON values of mixed types, spelled as they were sent."""
-    return pa.array([_spell(value) for value in values], pa.large_string())
+    checkpoint()
+    if not set(map(type, values)) <= {str, type(None)}:
+        values = list(map(as_sent, with_checkpoints(values)))
+    return pa.array(values, pa.large_string())
 
 
-def _spell(value: object) -> str | None:
+def as_sent(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, list | dict):
@@ -83,8 +102,10 @@ def without_runs(column: Column) -> Column:
     kind = column.type.value_type
     if pa.types.is_nested(kind):
         return pa.nulls(len(column), pa.struct([]))
+    charge(_BYTES_PER_RUN_ROW * len(column))
     chunks = []
     for chunk in getattr(column, "chunks", [column]) or [pa.nulls(0, column.type)]:
+        checkpoint()
         values = _without_views(chunk.values.storage if isinstance(kind, pa.BaseExtensionType) else chunk.values)
         if is_text(values.type) or is_binary(values.type):
             values = values.dictionary_encode()
@@ -106,6 +127,7 @@ def take(column: Column, rows: Ints) -> Column:
 
 def distinct(column: Column) -> tuple[pa.Array, Ints]:
     """A column's distinct values, null among them, and each row's index into those."""
+    checkpoint()
     if not pa.types.is_dictionary(column.type):
         column = pc.dictionary_encode(
             column.cast(pa.large_string()) if is_text(column.type) else _without_views(column)
@@ -124,13 +146,33 @@ def distinct(column: Column) -> tuple[pa.Array, Ints]:
 
 def cast(column: Column, kind: pa.DataType) -> Column | None:
     """Parse clean text, a chunk to a thread. None if any value is not clean."""
+    checkpoint()
     try:
         if isinstance(column, pa.Array):
             return _CAST.call([column], _cast_options(kind))
         column[:1].cast(kind)  # a failing cast goes on to the end, so try one value first
-        return pa.chunked_array(parallel_map(lambda chunk: chunk.cast(kind), column.chunks), kind)
+        return pa.chunked_array(parallel_map(partial(_cast_chunk, kind=kind), column.chunks), kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
+
+
+def _cast_chunk(chunk: pa.Array, kind: pa.DataType) -> pa.Array:
+    checkpoint()
+    return chunk.cast(kind)
+
+
+def stacked(columns: list[Column]) -> pa.Array:
+    """Columns of one type, end to end."""
+    return pa.concat_arrays([chunk for column in columns for chunk in getattr(column, "chunks", [column])])
+
+
+def in_blocks(function: Callable[[Column], Column], column: Column) -> Column:
+    """A slow function of each value, with a checkpoint before each block of rows."""
+    results = []
+    for start in range(0, max(len(column), 1), _ROWS_PER_CHECKPOINT):
+        checkpoint()
+        results.append(function(column.slice(start, _ROWS_PER_CHECKPOINT)))
+    return results[0] if len(results) == 1 else stacked(results)
 
 
 def to_numpy(column: Column) -> Array:
@@ -149,24 +191,52 @@ def mask_of(test: Callable[[slice], Column], rows: int) -> Mask:
     return np.concatenate(parallel_map(lambda part: to_mask(test(part)), parts))
 
 
-def matches(texts: Column, pattern: str) -> Mask:
-    # Arrow compiles the pattern on each call, which takes far longer than Python takes to match a few short texts.
+def as_list_if_few(texts: Column) -> Texts:
     if len(texts) <= 2 * _SAMPLE_SIZE:
         few = texts.to_pylist()
         if all(text is not None and len(text) <= _SHORT_TEXT for text in few):
-            return np.array(list(map(re.compile(pattern, re.ASCII).fullmatch, few)), bool)
-    return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+            return few
+    return texts
+
+
+def matches(texts: Texts, pattern: str) -> Mask:
+    # Arrow compiles the pattern on each call, which takes far longer than Python takes to match a few short texts.
+    texts = texts if isinstance(texts, list) else as_list_if_few(texts)
+    if isinstance(texts, list):
+        return np.array(list(map(compiled(pattern).fullmatch, texts)), bool)
+    return to_mask(in_blocks(partial(pc.match_substring_regex, pattern=f"^(?:{pattern})$"), texts))
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """With the meaning that Arrow gives it. For the package's own patterns only, as all are kept."""
+    return re.compile(pattern, re.ASCII)
+
+
+def replaced(texts: Texts, pattern: str, replacement: str) -> Texts:
+    if isinstance(texts, list):
+        return [compiled(pattern).sub(replacement, text) for text in texts]
+    return in_blocks(partial(pc.replace_substring_regex, pattern=pattern, replacement=replacement), texts)
+
+
+def extracted(texts: pa.Array, pattern: str) -> pa.Array:
+    """The pattern's named groups, as a struct for each text."""
+    return in_blocks(partial(pc.extract_regex, pattern=pattern), texts)
 
 
 def trim(texts: Column) -> Column:
     """Text with plain spaces and minus signs, and no spaces around it."""
-    texts = texts.fill_null("")
+    checkpoint()
+    if texts.null_count:
+        texts = texts.fill_null("")
     if not pc.all(pc.string_is_ascii(texts)).as_py():
-        texts = pc.replace_substring_regex(texts, "[\u00a0\u2009\u202f]", " ")
+        texts = replaced(texts, "[\u00a0\u2009\u202f]", " ")
         texts = pc.replace_substring(texts, "\u2212", "-")
     return pc.ascii_trim_whitespace(texts)
 
 
-def tidy(texts: Column) -> Column:
+def tidy(texts: Texts) -> Texts:
     """Text as the parsers expect it: trimmed, and in lower case."""
+    if isinstance(texts, list):
+        return [text.translate(_PLAIN_SIGNS).strip(string.whitespace).translate(_LOWER_CASE) for text in texts]
     return pc.ascii_lower(trim(texts))

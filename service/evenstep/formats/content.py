@@ -1,14 +1,23 @@
 """What a column holds, judged by its type or else by its text."""
 
 from enum import Enum, auto
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.arrays import Mask
+from evenstep.core.budget import checkpoint
 from evenstep.formats.columns import (
     Column,
+    Texts,
+    as_list_if_few,
+    as_sent,
     as_text,
+    compiled,
     distinct,
+    extracted,
     is_binary,
     is_number,
     is_text,
@@ -48,6 +57,7 @@ def all_match(column: Column, pattern: str) -> bool:
 
 def content_of(column: Column, from_text: bool, missing_values: tuple[str, ...] = ()) -> Content:
     """`from_text` says that the source has no types, so that digits are numbers."""
+    checkpoint()
     if isinstance(column, list):
         types = set(map(type, column)) - {type(None)}
         if types & {int, float} or not types:
@@ -69,8 +79,12 @@ def content_of(column: Column, from_text: bool, missing_values: tuple[str, ...] 
     return Content.NUMBER if is_number(kind) or pa.types.is_null(kind) else Content.OTHER
 
 
-def _sample_texts(column: Column) -> pa.Array:
-    return tidy(pc.utf8_slice_codeunits(as_text(sample(column)), 0, _LONGEST_SAMPLE))
+def _sample_texts(column: Column) -> Texts:
+    return tidy([(as_sent(value) or "")[:_LONGEST_SAMPLE] for value in sample(column)])
+
+
+def _without(texts: Texts, rows: Mask) -> Texts:
+    return list(compress(texts, ~rows)) if isinstance(texts, list) else texts.filter(~rows)
 
 
 def _text_content(column: Column, from_text: bool, missing_values: tuple[str, ...]) -> Content:
@@ -80,16 +94,21 @@ def _text_content(column: Column, from_text: bool, missing_values: tuple[str, ..
         content = _judge(texts, from_text, missing_values)
         if content in (Content.TIME, Content.CLOCK, Content.NUMBER):
             return content
-    return _judge(tidy(distinct(column)[0]), from_text, missing_values)
+    return _judge(tidy(_distinct_texts(column)), from_text, missing_values)
 
 
-def _judge(texts: pa.Array, from_text: bool, missing_values: tuple[str, ...]) -> Content:
+def _distinct_texts(column: Column) -> Texts:
+    values = distinct(column)[0]
+    return as_list_if_few(values.fill_null("") if values.null_count else values)
+
+
+def _judge(texts: Texts, from_text: bool, missing_values: tuple[str, ...]) -> Content:
     missing = is_missing(texts, missing_values)
-    present = texts.filter(~missing)
+    present = _without(texts, missing)
     if len(present) == 0:
         return Content.NUMBER
     for content, pattern in ((Content.TIME, TIME), (Content.CLOCK, CLOCK)):
-        if matches(present, pattern).mean() > 0.5:
+        if 2 * np.count_nonzero(matches(present, pattern)) > len(present):
             return content
     # One number makes a column of numbers, so that its stray text is reported rather than taken for an id.
     numbers = matches(present, NUMBER)
@@ -98,7 +117,7 @@ def _judge(texts: pa.Array, from_text: bool, missing_values: tuple[str, ...]) ->
             return Content.NUMBER
         return Content.DIGITS
 
-    present = present.filter(~matches(present, MARKS))
+    present = _without(present, matches(present, MARKS))
     if len(present) == 0:
         return Content.MAYBE_NUMBER
     if matches(with_leading_minus(present), NUMBER).all():
@@ -108,6 +127,12 @@ def _judge(texts: pa.Array, from_text: bool, missing_values: tuple[str, ...]) ->
     for content, pattern in ((Content.BOOLEAN, "true|false"), (Content.SWITCH, "|".join(STATES))):
         if matches(present, pattern).all():
             return content
-    amounts = pc.extract_regex(present, f"^{AMOUNT}$")
-    one_unit = amounts.null_count == 0 and all(len(pc.unique(amounts.field(end))) == 1 for end in ("before", "after"))
-    return Content.NUMBER if one_unit else Content.MAYBE_NUMBER
+    return Content.NUMBER if _have_one_unit(present) else Content.MAYBE_NUMBER
+
+
+def _have_one_unit(texts: Texts) -> bool:
+    if isinstance(texts, list):
+        units = {found and found.group("before", "after") for found in map(compiled(AMOUNT).fullmatch, texts)}
+        return len(units) == 1 and None not in units
+    amounts = extracted(texts, f"^{AMOUNT}$")
+    return amounts.null_count == 0 and all(len(pc.unique(amounts.field(end))) == 1 for end in ("before", "after"))

@@ -1,26 +1,37 @@
 """CSV bodies, as people and spreadsheets save them. Every field is read as text, so that nothing is guessed."""
 
+from itertools import count
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from evenstep.core.arrays import Mask
+from evenstep.core.budget import budget, charge
 from evenstep.core.limits import check_column_count
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import DELIMITERS, Header, find_header
 from evenstep.formats.long_table import TextSource, by_name, read_table
 from evenstep.formats.rows import no_readings
 from evenstep.formats.time_text import TIME
 
+_SKIPPED_ROWS_PER_CHECKPOINT = 1024
+_BYTES_PER_FIELD = 12  # its offset in Arrow, and its number
+_SMALL_BODY_BYTES = 2**16
+_SAMPLE_POSITIONS = np.random.default_rng(0).random(1024)
+
 
 def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DELIMITERS) -> Readings:
     header = find_header(body, options.time_column or (), delimiters)
     check_column_count(len(header.names))
+    charge(_table_bytes(body, _estimated_fields(body, header.delimiter)))
     table = _read_rows(body, header)
+    charge(_table_bytes(body, table.num_rows * table.num_columns))
 
     filler = _filler_rows(table, header)
     kept = np.flatnonzero(~filler) if filler.any() else None
@@ -33,18 +44,42 @@ def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DE
     # The first column may go unnamed, as pandas writes its index.
     named = [
         (name if name or position == 0 else f"column_{position + 1}", column)
-        for position, (name, column) in enumerate(zip(header.names, table.columns, strict=True))
+        for position, (name, column) in enumerate(with_checkpoints(zip(header.names, table.columns, strict=True)))
         if name or not matches(column, r"\s*").all()
     ]
     return read_table(by_name([name for name, _ in named], (column for _, column in named)), options, faults, text)
+
+
+def _table_bytes(body: bytes, fields: int) -> int:
+    """A small body's table is not worth counting."""
+    return 2 * len(body) + _BYTES_PER_FIELD * fields if len(body) > _SMALL_BODY_BYTES else 0
+
+
+def _estimated_fields(body: bytes, delimiter: str) -> int:
+    """From bytes taken at random, as a full count would slow the reading and a stride could fall in step with rows."""
+    if len(body) <= _SMALL_BODY_BYTES:
+        return 0
+    drawn = np.frombuffer(body, np.uint8)[(_SAMPLE_POSITIONS * len(body)).astype(np.int64)].tobytes()
+    return (drawn.count(delimiter.encode()) + drawn.count(b"\n")) * len(body) // len(drawn)
 
 
 def _read_rows(body: bytes, header: Header) -> pa.Table:
     if header.end >= len(body):
         raise no_readings()
     ragged: list[pyarrow.csv.InvalidRow] = []
+    # The handler may run on Arrow's threads, which lack this context, and Arrow discards what it raises.
+    current = budget.get()
+    interruptions: list[BaseException] = []
+    calls = count(1)
 
     def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
+        if current and next(calls) % _SKIPPED_ROWS_PER_CHECKPOINT == 0:
+            try:
+                current.checkpoint()
+            except BaseException as interruption:
+                interruptions.append(interruption)
+        if interruptions:
+            return "error"
         text = row.text.strip(f' \t"{header.delimiter}')
         if not text or text.startswith("#"):
             return "skip"
@@ -63,6 +98,8 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
+        if interruptions:
+            raise interruptions[0] from None
         if not ragged:
             raise MalformedBodyError("the CSV has a row of over 1 MiB, or a quote that is never closed") from None
         row = ragged[0]
@@ -83,12 +120,20 @@ def _filler_rows(table: pa.Table, header: Header) -> Mask:
     # "#" and every blank sort before "$".
     filler = mask_of(lambda rows: pc.or_(pc.less(first[rows], "$"), pc.equal(first[rows], header.names[0])), len(first))
     if filler.any():
-        columns = [tidy(column) for column in table.filter(filler).columns]
-        empty = np.all([matches(column, "") for column in columns], axis=0)
-        names = tidy(pa.array(header.names))
-        repeat = np.all([to_mask(pc.equal(column, name)) for column, name in zip(columns, names, strict=True)], axis=0)
-        # An id may start with "#" too, but then a time follows it.
-        has_time = np.any([matches(column, rf"{TIME}|\d+(?:\.\d+)?") for column in columns[1:]], axis=0)
-        comment = matches(columns[0], "(?s)#.*") & (~has_time | matches(columns[0], rf"# *(?:{TIME}|\d{{9,}})"))
+        rows = table.filter(filler)
+        starts = tidy(rows.column(0))
+        empty = np.ones(len(rows), bool)
+        repeat = empty.copy()
+        for column, name in zip(rows.columns, tidy(pa.array(header.names)), strict=True):
+            if not (empty.any() or repeat.any()):
+                break
+            texts = tidy(column)
+            empty &= matches(texts, "")
+            repeat &= to_mask(pc.equal(texts, name)) if repeat.any() else False
+        comment = matches(starts, "(?s)#.*")
+        if comment.any():
+            # An id may start with "#" too, but then a time follows it.
+            has_time = np.any([matches(tidy(each), rf"{TIME}|\d+(?:\.\d+)?") for each in rows.columns[1:]], axis=0)
+            comment &= ~has_time | matches(starts, rf"# *(?:{TIME}|\d{{9,}})")
         filler[filler.copy()] = empty | repeat | comment
     return filler

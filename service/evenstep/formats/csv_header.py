@@ -9,8 +9,10 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from evenstep.core.budget import checkpoint
 from evenstep.core.names import fold
 from evenstep.errors import InvalidInputError, MalformedBodyError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import TIME_NAMES, names_a_time
 from evenstep.formats.number_text import MISSING, NUMBER, STATES
 from evenstep.formats.rows import no_readings
@@ -55,7 +57,8 @@ class _Line(NamedTuple):
         return all(name or not cell for name, cell in zip(self.cells[1:], row.cells[1:], strict=False))
 
     def holds(self, test: Callable[[str], object]) -> bool:
-        return any(bool(cell and test(cell[:_LONGEST_CELL].lower())) for cell in self.cells)
+        checkpoint()
+        return any(bool(cell and test(cell[:_LONGEST_CELL].lower())) for cell in with_checkpoints(self.cells))
 
 
 def find_header(body: bytes, time_columns: tuple[str, ...], delimiters: str = DELIMITERS) -> Header:
@@ -78,6 +81,7 @@ def find_header(body: bytes, time_columns: tuple[str, ...], delimiters: str = DE
 
 def _lines(text: str, delimiter: str) -> Iterator[_Line]:
     """The lines that have several fields, not all empty."""
+    checkpoint()
     source = io.StringIO(text, newline="")
     try:
         for cells in csv.reader(iter(source.readline, ""), delimiter=delimiter, skipinitialspace=True):
@@ -104,23 +108,36 @@ def _is_units(lines: list[_Line], index: int) -> bool:
         return False
     cells = lines[index].cells
     names = lines[index - 1].cells
-    marked = any(re.fullmatch(r"|-|.*[°%/\[(].*", cell) for cell in cells)
+    marked = any(cell in ("", "-") or re.search(r"[°%/\[(]", cell) for cell in cells)
     return marked and all(map(_is_unit, cells)) and len(cells) == len(names) and cells.count("") >= names.count("")
 
 
 def _naming_a_time(lines: list[_Line], time_names: frozenset[str]) -> int | None:
     """A line with a time column's name and a digit below it. An export's "Date: ..." note has neither."""
     for index, line in enumerate(lines):
-        for column, name in enumerate(line.cells):
-            if fold(name.lstrip("#")) not in time_names or line.holds(_is_time):
-                continue
-            skipped = len(_subheadings(lines, index))
-            if skipped and not line.names_all_of(lines[index + skipped + 1]):
-                skipped = 0
-            below = (other for other in lines[index + 1 :] if len(other.cells) > column and not other.is_comment)
-            if any(re.search(r"\d", other.cells[column]) for other in islice(below, max(2, skipped + 1))):
-                return index
+        checkpoint()
+        names = with_checkpoints(line.cells)
+        columns = [column for column, name in enumerate(names) if fold(name.lstrip("#")) in time_names]
+        if not columns or line.holds(_is_time):
+            continue
+        skipped = len(_subheadings(lines, index))
+        if skipped and not line.names_all_of(lines[index + skipped + 1]):
+            skipped = 0
+        if _has_digits(lines[index + 1 :], columns, max(2, skipped + 1)):
+            return index
     return None
+
+
+def _has_digits(lines: list[_Line], columns: list[int], depth: int) -> bool:
+    """Whether one of these columns, given in order, has a digit in the first `depth` rows that reach it."""
+    rest = (line.cells for line in lines if not line.is_comment)
+    rows: list[list[str]] = []
+    for column in with_checkpoints(columns):
+        rows = [cells for cells in rows if len(cells) > column]
+        rows += islice((cells for cells in rest if len(cells) > column), depth - len(rows))
+        if any(re.search(r"\d", cells[column]) for cells in rows):
+            return True
+    return False
 
 
 def _dates_across(lines: list[_Line]) -> int | None:
@@ -128,7 +145,7 @@ def _dates_across(lines: list[_Line]) -> int | None:
     fullest = max((len(line.cells) - line.cells.count("") for line in lines if not line.is_comment), default=0)
     for index, line in enumerate(lines[:-1]):
         if not line.is_comment and len(line.cells) - line.cells.count("") == fullest:
-            dates = list(filter(names_a_date, line.cells))
+            dates = list(filter(names_a_date, with_checkpoints(line.cells)))
             is_first = not any(len(other.cells) == len(line.cells) and _is_names(other) for other in lines[:index])
             is_wide = len(dates) > 1 and 2 * len(dates) >= min(fullest, 8) and not lines[index + 1].holds(_is_time)
             return index if is_wide and is_first else None
@@ -179,7 +196,7 @@ def _words_above(lines: list[_Line], index: int) -> list[int]:
 def _named_as_time(lines: list[_Line], first_row: int) -> int | None:
     """The line of words above a row that has a name such as "Date/Time", and no blank names."""
     for index in reversed(_words_above(lines, first_row)):
-        if lines[index].names_all_of(lines[first_row]) and any(map(names_a_time, lines[index].cells)):
+        if lines[index].names_all_of(lines[first_row]) and any(map(names_a_time, with_checkpoints(lines[index].cells))):
             return index
     return None
 

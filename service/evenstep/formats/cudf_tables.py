@@ -28,7 +28,9 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
     kinds = {
         field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type for field in schema
     }
-    unseen = [name for name, kind in kinds.items() if is_text(kind) and name not in (*roles.ids, *(texts or ()))]
+    seen = {*roles.ids, *(texts or ())}
+    used = {*roles.ids, *roles.values}
+    unseen = [name for name, kind in kinds.items() if is_text(kind) and name not in seen]
     if unseen and (options.id_column is None or not options.value_columns or not options.time_column):
         return None
     if roles.hour or roles.booleans or (roles.left_over and options.id_column is None):
@@ -46,7 +48,7 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
         and all(is_text(kinds[name]) or pa.types.is_integer(kinds[name]) for name in roles.ids)
         and all(_is_plain_number(schema.field(name).type) for name in roles.values)
         and all(
-            pa.types.is_integer(kind) for name, kind in kinds.items() if _is_left_out_number(name, kind, roles, options)
+            pa.types.is_integer(kind) for name, kind in kinds.items() if _is_left_out_number(name, kind, used, options)
         )
     )
     return roles if plain else None
@@ -61,6 +63,6 @@ def _is_plain_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()))
 
 
-def _is_left_out_number(name: str, kind: pa.DataType, roles: Roles, options: Options) -> bool:
+def _is_left_out_number(name: str, kind: pa.DataType, used: set[str], options: Options) -> bool:
     """Such a column was taken for a row index, which only whole numbers are."""
-    return _is_plain_number(kind) and not options.value_columns and name not in (*roles.ids, *roles.values)
+    return _is_plain_number(kind) and not options.value_columns and name not in used

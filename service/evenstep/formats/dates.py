@@ -4,6 +4,7 @@ import re
 from datetime import date
 
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, len(name))}
@@ -32,10 +33,12 @@ _FIRST_SHORT_YEAR = 1940
 
 def days_since_epoch(texts: list[str], dayfirst: bool | None) -> list[int | None]:
     """None for text that is no date. The order of day and month is inferred from all the dates together."""
-    found = [next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None) for text in texts]
+    found = [
+        next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None) for text in with_checkpoints(texts)
+    ]
     if dayfirst is None:
         dayfirst = _infer_dayfirst([match for match in found if match and "first" in match.re.groupindex])
-    return [match and _days(match.groupdict(), dayfirst) for match in found]
+    return [match and _days(match.groupdict(), dayfirst) for match in with_checkpoints(found)]
 
 
 def _infer_dayfirst(dates: list[re.Match[str]]) -> bool:
@@ -46,15 +49,22 @@ def _infer_dayfirst(dates: list[re.Match[str]]) -> bool:
                 code="ambiguous_time",
                 option="dayfirst",
             )
-    day_first = next((m[0] for m in dates if int(m["first"]) > 12 and _days(m.groupdict(), True) is not None), None)
-    day_second = next((m[0] for m in dates if int(m["second"]) > 12 and _days(m.groupdict(), False) is not None), None)
+    day_first = next(
+        (m[0] for m in with_checkpoints(dates) if int(m["first"]) > 12 and _days(m.groupdict(), True) is not None), None
+    )
+    day_second = next(
+        (m[0] for m in with_checkpoints(dates) if int(m["second"]) > 12 and _days(m.groupdict(), False) is not None),
+        None,
+    )
     if day_first and day_second:
         raise InvalidInputError(
             f"{quote(day_first)} has its day first but {quote(day_second)} its month; mend one, or set dayfirst",
             code="ambiguous_time",
             option="dayfirst",
         )
-    unclear = next((m[0] for m in dates if int(m["first"]) != int(m["second"]) and _is_date_both_ways(m)), None)
+    unclear = next(
+        (m[0] for m in with_checkpoints(dates) if int(m["first"]) != int(m["second"]) and _is_date_both_ways(m)), None
+    )
     if unclear and not (day_first or day_second):
         raise InvalidInputError(
             f"{quote(unclear)} could have its day or its month first; set dayfirst=true or false",

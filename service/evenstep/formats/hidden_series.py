@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Floats, Ints, Mask
+from evenstep.core.budget import charge, checkpoint
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import (
     names_a_key,
     names_a_name,
@@ -23,6 +25,7 @@ from evenstep.formats.content import Content, all_match
 from evenstep.formats.roles import Roles, several_ids
 
 _FEWEST_TIMES = 2
+_BYTES_PER_ROW = 48
 _SAMPLED_ROWS = 10_000
 _MEASURE = (
     r".*[%°/].*|[kmg]?(?:wh?|va|var|varh|v|a|pa|bar|hz|j)|[cfk]|deg.*|celsius"
@@ -41,13 +44,14 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Labels":
+        charge(_BYTES_PER_ROW * len(column))
         if isinstance(column, list):
             column = as_text(column)
         values, rows = distinct(column.cast(pa.binary(16)) if isinstance(column.type, pa.UuidType) else column)
         blank = to_mask(values.is_null())
         codes = rows
         if is_text(values.type):
-            values = pc.utf8_trim_whitespace(values.fill_null(""))
+            values = pc.utf8_trim_whitespace(values.fill_null("") if values.null_count else values)
             blank = to_mask(pc.equal(values, ""))
             trimmed, trimmed_of = distinct(values)
             if len(trimmed) < len(values):
@@ -55,9 +59,10 @@ class Labels(NamedTuple):
         return cls(codes, int(np.count_nonzero(np.bincount(codes))), blank[rows])
 
     def is_mostly_blank(self) -> bool:
-        return bool(self.blank.mean() >= 0.5)
+        return bool(2 * np.count_nonzero(self.blank) >= len(self.blank))
 
     def varies_within(self, series: Ints, rows: Mask | slice = slice(None)) -> bool:
+        checkpoint()
         codes = self.codes[rows]
         one_of = np.zeros(series.max() + 1, np.int64)
         one_of[series[rows]] = codes
@@ -68,6 +73,7 @@ class Timeline:
     """A table's rows in order of series and time."""
 
     def __init__(self, series: Ints, times: Ints) -> None:
+        charge(_BYTES_PER_ROW * len(times))
         self.series = series
         self._times = times
         steps = np.diff(series)
@@ -123,6 +129,7 @@ class Timeline:
 
 def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[str, ...]:
     """Among `roles.candidates`. Empty if the table is one series."""
+    charge(len(times) * (_BYTES_PER_ROW + 9 * len(roles.candidates)))
     labels = {name: Labels.of(columns[name]) for name in roles.candidates}
     one_series = np.zeros(len(times), np.int64)
     if len(labels) == 1:
@@ -140,7 +147,7 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
 
     rivals = [
         name
-        for name, each in labels.items()
+        for name, each in with_checkpoints(labels.items())
         if roles.left_over[name] is not Content.SWITCH and not names_an_annotation(name) and not each.is_mostly_blank()
     ]
     rivals = [name for name in rivals if not names_a_unit(name)] or [name for name in rivals if labels[name].size > 1]
@@ -167,6 +174,7 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
 def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, timeline: Timeline) -> None:
     """No column may be left out of the id if rows of different series would then be combined."""
     for name, content in roles.left_over.items():
+        checkpoint()
         if content not in _LABELS and not timeline.has_many_ties():
             continue
         try:
@@ -207,6 +215,7 @@ def refuse_numbered_series(numbers: dict[str, Floats], times: Ints) -> None:
     if len(instants) < _FEWEST_TIMES or 4 * len(instants) > 3 * len(times):
         return
     for name, column in numbers.items():
+        checkpoint()
         if (column == np.rint(column)).all():
             labels, label_of = np.unique(column, return_inverse=True)
             recurs = _FEWEST_TIMES * len(labels) <= len(times) and len(labels) <= 2 * np.bincount(time_of).max()

@@ -7,12 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Ints, Mask
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, listed, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column, as_text, distinct, is_binary, mask_of, take, value_type
-from evenstep.formats.rows import DEFAULT_ID, Rows
+from evenstep.formats.rows import DEFAULT_ID, Rows, check_id_length
 
 _WIDEST_AS_WORDS = 40
+_BYTES_PER_RUN = 56
+_BYTES_PER_ID = 200  # its text object, and its places in lists and dictionaries
 _UUID_BYTES = pa.binary(16)
 
 
@@ -22,7 +26,9 @@ def rows_by_id(id_columns: dict[str, Column], length: int, faults: Faults, *, tr
     # Files mostly keep an id's rows together, so look at one row of each run and not at all of them.
     changes = np.zeros(length - 1, bool)
     for name, column in columns.items():
+        checkpoint()
         changes |= _changes(name, column)
+    charge(_BYTES_PER_RUN * int(np.count_nonzero(changes)))
     run_offsets = np.concatenate([[0], np.flatnonzero(changes) + 1, [length]])
 
     run_keys = np.zeros(len(run_offsets) - 1, np.int64)
@@ -30,12 +36,22 @@ def rows_by_id(id_columns: dict[str, Column], length: int, faults: Faults, *, tr
     for position, (name, column) in enumerate(columns.items()):
         spellings, codes = spell_ids(name, column, run_offsets[:-1], trim=trim)
         keys, run_keys = distinct(pa.array(run_keys * len(spellings) + codes))
-        pairs = zip(*(part.tolist() for part in np.divmod(keys.to_numpy(), len(spellings))), strict=True)
-        names = [f"{names[head]}/{spellings[last]}" if position else spellings[last] for head, last in pairs]
+        heads, lasts = np.divmod(keys.to_numpy(), len(spellings))
+        names = _joined(names, heads, spellings, lasts) if position else [spellings[last] for last in lasts.tolist()]
 
     series: dict[str, int] = {}
-    run_series = np.array([series.setdefault(name, len(series)) for name in names])[run_keys]
+    run_series = np.array([series.setdefault(name, len(series)) for name in with_checkpoints(names)])[run_keys]
     return Rows([DEFAULT_ID] if list(series) == [""] else list(series), run_series, run_offsets, faults)
+
+
+def _joined(starts: list[str], start_of: Ints, ends: list[str], end_of: Ints) -> list[str]:
+    """Each pair as one id. A few long parts can make many long ids, so those are measured first."""
+    lengths = np.array(list(map(len, starts)))[start_of] + np.array(list(map(len, ends)))[end_of]
+    longest = lengths.argmax()
+    check_id_length(f"{starts[start_of[longest]]}/{ends[end_of[longest]]}")
+    charge(int(lengths.sum()) + _BYTES_PER_ID * len(lengths))
+    pairs = zip(start_of.tolist(), end_of.tolist(), strict=True)
+    return [f"{starts[start]}/{ends[end]}" for start, end in with_checkpoints(pairs)]
 
 
 def without_id(rows: Rows) -> Mask | None:
@@ -97,6 +113,7 @@ def spell_ids(name: str, column: Column, rows: Ints, *, trim: bool) -> tuple[lis
         column = column.cast(_UUID_BYTES if is_uuid else pa.large_string())
     try:
         values, codes = distinct(take(column, rows))
+        charge(_BYTES_PER_ID * len(values) + 2 * values.nbytes)
         if is_binary(values.type):
             return _spell_bytes(values.to_pylist(), is_uuid), codes
         texts = values.cast(pa.large_string()).fill_null("")
@@ -108,9 +125,9 @@ def spell_ids(name: str, column: Column, rows: Ints, *, trim: bool) -> tuple[lis
 def _spell_bytes(values: list[bytes | None], is_uuid: bool) -> list[str]:
     """As text if all of them are, else as UUIDs if all have 16 bytes, else in hexadecimal."""
     ids = [value or b"" for value in values]
-    texts = [value.decode(errors="surrogateescape") for value in ids]
+    texts = [value.decode(errors="surrogateescape") for value in with_checkpoints(ids)]
     if not is_uuid and all("".join(text.split()).isprintable() for text in texts):
         return texts
     if all(len(value) in (0, 16) for value in ids):
-        return [str(UUID(bytes=value)) if value else "" for value in ids]
+        return [str(UUID(bytes=value)) if value else "" for value in with_checkpoints(ids)]
     return [value.hex() for value in ids]

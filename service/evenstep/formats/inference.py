@@ -12,6 +12,7 @@ import orjson
 import pyarrow as pa
 
 from evenstep.core.arrays import Array, offsets_of
+from evenstep.core.budget import charge
 from evenstep.core.instants import UNITS
 from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
@@ -22,6 +23,7 @@ from evenstep.formats.charsets import json_as_utf8
 from evenstep.formats.input_reply import at_input_dates
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_reply import errors_json
+from evenstep.formats.json_text import charge_parsing
 from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.rows import Rows
 from evenstep.formats.times import TimeInput, check_times, parse_times
@@ -76,6 +78,7 @@ class Inference:
             raise MalformedBodyError(f"Inference-Header-Content-Length is {quote(header_length)}, not a length")
         at = int(header_length or 0) or len(body)
         text = json_as_utf8(body[:at], charset, limits)
+        charge_parsing(text)
         try:
             # Python's own parser, because Triton's client writes a missing value as a bare NaN.
             header = msgspec.convert(json.loads(text), _Header)
@@ -122,6 +125,7 @@ class Inference:
             )
         values = values.reshape(len(ticks), -1)
         limits.check_table(*values.shape)
+        charge(8 * values.size + 16 * len(ticks))
         names = options.value_columns or ("value",)
         if len(set(names)) != len(names) or len(names) != values.shape[1]:
             raise InvalidInputError(

@@ -3,10 +3,9 @@
 import re
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from evenstep.errors import InvalidInputError, quote
-from evenstep.formats.columns import Column, sample
+from evenstep.formats.columns import Column, replaced, sample
 from evenstep.formats.dates import DATE
 from evenstep.formats.time_text import UNTIL
 
@@ -43,10 +42,10 @@ def has_tight_intervals(column: Column, first: str) -> bool:
 def interval_starts(texts: pa.Array, tight: bool) -> pa.Array | None:
     """From tidied text. None unless the first ones are intervals."""
     if tight:
-        return pc.replace_substring_regex(texts, r"-\d\d?:\d\d$", "")
+        return replaced(texts, r"-\d\d?:\d\d$", "")
     if not any(_has_separator(text[:_LONGEST_INTERVAL]) for text in texts[:2].to_pylist()):
         return None
     starts = texts
     for form in _FORMS:
-        starts = pc.replace_substring_regex(starts, form, r"\1")
+        starts = replaced(starts, form, r"\1")
     return None if starts.equals(texts) else starts

@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.budget import charge
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import Column
-from evenstep.formats.json_frames import JsonFrame, frame_of, of_bare_lists
+from evenstep.formats.json_frames import JsonFrame, frame_of, of_bare_lists, transposed
 from evenstep.formats.json_series import (
     SHAPES,
     Entry,
     cloudwatch_entries,
     compacted,
     graphite_entries,
+    held_bytes,
     joined,
     prometheus_entry,
     prometheus_result,
@@ -32,6 +34,8 @@ from evenstep.formats.rows import no_readings
 from evenstep.formats.stated_zones import zone_of_type
 
 _ROWS_A_PIECE = 4096
+_BYTES_PER_ENTRY = 600
+_BYTES_PER_ENTRY_COLUMN = 200
 _LARGE_BODY_BYTES = 2**20
 
 
@@ -102,23 +106,34 @@ class _Reader(NamedTuple):
         """From row objects."""
         parts: dict[str, list[Column]] = {}
         count = 0
+        size = 0
         while rows := list(islice(items, _ROWS_A_PIECE)):
             for number, row in enumerate(rows, count + 1):
                 if not isinstance(row, dict):
                     raise InvalidInputError(f"row {number} is {quote(row)}, not an object; {SHAPES}", row=number)
             names = dict.fromkeys(chain(parts, *rows))
             self.limits.check_table(count + len(rows), len(names))
-            for name in names:
-                values = [row.get(name) for row in rows]
+            for name, values in transposed(rows, names):
                 if name not in parts:
                     parts[name] = [[None] * count] if count else []
                 parts[name].append(compacted(values) if self.compacts else values)
+                if self.compacts:
+                    size += held_bytes(parts[name][-1])
+                    charge(2 * size)  # joining the parts copies them
             count += len(rows)
         return {name: joined(each) for name, each in parts.items()}
 
     def _read_entries(self, entries: Iterable[Entry]) -> Readings:
-        entries = map(Entry.compacted, entries) if self.compacts else entries
-        return read_entries(list(entries), self.options, self.limits, self.faults)
+        kept = []
+        size = 0
+        for entry in entries:
+            if self.compacts:
+                entry = entry.compacted()
+                size += _BYTES_PER_ENTRY + _BYTES_PER_ENTRY_COLUMN * len(entry.columns)
+                size += 2 * sum(map(held_bytes, (entry.times, *entry.columns.values())))  # joining copies them
+            charge(size)
+            kept.append(entry)
+        return read_entries(kept, self.options, self.limits, self.faults)
 
     def _read_statistics(self, points: list[Any], label: Any) -> Readings:
         """CloudWatch's GetMetricStatistics: rows of one series, with a column for each statistic."""

@@ -1,14 +1,17 @@
 """The JSON that pandas' `to_json` and `to_dict` write, in each orient, as columns."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from evenstep.core.budget import checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.content import Content, all_match, content_of
 from evenstep.formats.long_table import by_name
@@ -65,12 +68,32 @@ def frame_of(document: dict[str, Any], limits: Limits) -> JsonFrame | None:
         inner = list(dict.fromkeys(chain.from_iterable(values)))
         if _is_index(list(document), inner):
             limits.check_table(len(values), len(inner))
-            return JsonFrame({name: [row.get(name) for row in values] for name in inner}, list(document))
+            return JsonFrame(dict(transposed(values, inner)), list(document))
         limits.check_table(len(inner), len(values))
-        return JsonFrame({name: list(map(column.get, inner)) for name, column in document.items()}, inner)
+        return JsonFrame({name: _column(column, inner) for name, column in document.items()}, inner)
     if values and not any(isinstance(value, list | dict) for value in values) and _rank(list(document)) == 2:
         return JsonFrame({"value": values}, list(document))  # a Series
     return None
+
+
+def _column(cells: dict[str, Any], index: list[str]) -> list[Any]:
+    checkpoint()
+    return list(map(cells.get, index))
+
+
+def transposed(rows: list[dict[str, Any]], names: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
+    """Each name, and its values in these row objects. `names` has all their keys."""
+    if 4 * sum(map(len, rows)) >= len(rows) * len(names):
+        for name in names:
+            checkpoint()
+            yield name, [row.get(name) for row in rows]
+        return
+    # Most cells are absent, so visit only the others.
+    columns = {name: [None] * len(rows) for name in with_checkpoints(names)}
+    for at, row in enumerate(with_checkpoints(rows)):
+        for name, value in row.items():
+            columns[name][at] = value
+    yield from columns.items()
 
 
 def _is_index(outer: list[str], inner: list[str]) -> bool:

@@ -10,15 +10,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from evenstep.core.arrays import Ints, ranges
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.names import Names
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.input_schema import describe_input
+from evenstep.formats.json_text import object_bytes
 from evenstep.formats.numbers import plain_numbers, read_numbers
-from evenstep.formats.rows import DEFAULT_ID, Rows
+from evenstep.formats.rows import BYTES_PER_FAULT, DEFAULT_ID, Rows
 from evenstep.formats.times import TimeInput, check_times, parse_times
 
 Shape = TypeVar("Shape")
@@ -47,13 +51,26 @@ class Entry(NamedTuple):
         return Entry(self.id, compacted(self.times), columns, self.is_numbered)
 
 
+def held_bytes(column: Column) -> int:
+    """About how much memory a column takes."""
+    if not isinstance(column, list):
+        return int(column.nbytes)
+    with contextlib.suppress(RecursionError):
+        return 8 * len(column) + object_bytes(msgspec.json.encode(list(filter(None, column))))
+    return 8 * len(column)
+
+
 def compacted(values: list[Any]) -> Column:
     types = set(map(type, values)) - {type(None)}
     with contextlib.suppress(pa.ArrowException, OverflowError):
         if types in ({str}, {int}):
             return pa.array(values, pa.large_string() if str in types else pa.int64())
         # Whole numbers written as 1.0 may be ids, which are spelled as sent.
-        if types <= {int, float} and any(isinstance(value, float) and value % 1 > 0 for value in values):
+        if (
+            float in types
+            and types <= {int, float}
+            and any(isinstance(value, float) and value % 1 > 0 for value in values)
+        ):
             return pa.array(values, pa.float64())
     return values
 
@@ -78,6 +95,7 @@ def series_entries(items: Iterable[Any], count: int, faults: Faults) -> Iterator
         columns = values if isinstance(values, dict) else {"value": values}
         cause = _flaw(times, columns)
         if cause:
+            charge(BYTES_PER_FAULT * len(faults.errors))
             faults.add(name, cause)
         else:
             yield Entry(name, times, columns, is_numbered)
@@ -139,6 +157,7 @@ def prometheus_entry(item: Any) -> Entry:
 
 def graphite_entries(items: Iterable[Any]) -> Iterator[Entry]:
     for item in items:
+        checkpoint()
         series = _converted(item, _GraphiteSeries, "a Graphite reply")
         if series.datapoints:
             times = [time for _, time in series.datapoints]
@@ -152,6 +171,7 @@ def cloudwatch_entries(results: Any, faults: Faults) -> Iterator[Entry]:
     choices = ([label for _, label in keys], [query for query, _ in keys], ["/".join(key) for key in keys])
     names = next((names for names in choices if all(names) and len(set(names)) == len(set(keys))), choices[-1])
     for name, each in zip(names, series, strict=True):
+        checkpoint()
         if cause := _flaw(each.timestamps, {"value": each.values}):
             faults.add(name, cause)
         elif each.timestamps:
@@ -170,10 +190,7 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
     time = TimeInput("timestamps", joined([entry.times for entry in entries]))
     times = parse_times(time, options)
     check_times(time, times, rows)
-    columns = {
-        name: joined([e.columns[name] if name in e.columns else np.full(len(e.times), np.nan) for e in entries])
-        for name in names
-    }
+    columns = _value_columns(entries, names, rows.run_offsets)
     readings = rows.gather(times.ns, times.is_local(), times.local_zone, read_numbers(columns, rows, options))
     readings.zone = times.zone
     if options.schema == "input":
@@ -181,6 +198,37 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
         ids = {"id": [int(name) for name in rows.ids] if are_numbered else pa.array(rows.ids, pa.string())}
         readings.source = describe_input(ids, rows.ids, time._replace(name="timestamp"), times, readings, options)
     return readings
+
+
+def _value_columns(entries: list[Entry], names: list[str], offsets: Ints) -> dict[str, Column]:
+    """A column is missing in the rows of the entries that lack it, and those entries cost it no step."""
+    holders: dict[str, list[int]] = {name: [] for name in names}
+    for index, entry in enumerate(with_checkpoints(entries)):
+        for name in entry.columns:
+            if name in holders:
+                holders[name].append(index)
+    columns = {}
+    for name, indexes in holders.items():
+        checkpoint()
+        column = joined([entries[index].columns[name] for index in indexes])
+        if len(indexes) < len(entries):
+            starts = offsets[indexes]
+            column = _scattered(column, ranges(starts, offsets[1:][indexes] - starts), offsets.item(-1))
+        columns[name] = column
+    return columns
+
+
+def _scattered(values: Column, rows: Ints, length: int) -> Column:
+    """A column that has these values in these rows, and is missing in the others."""
+    numbers = plain_numbers(values) if isinstance(values, list) else values
+    if isinstance(numbers, np.ndarray):
+        floats = np.full(length, np.nan)
+        floats[rows] = numbers
+        return floats
+    column = [None] * length
+    for row, value in zip(rows.tolist(), values if isinstance(values, list) else _as_json(values), strict=True):
+        column[row] = value
+    return column
 
 
 def joined(parts: list[Any]) -> Column:
@@ -194,4 +242,5 @@ def joined(parts: list[Any]) -> Column:
 
 
 def _as_json(array: Any) -> list[Any]:
+    checkpoint()
     return [None if value != value else value for value in array.tolist()]

@@ -7,11 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from evenstep.core.budget import charge, checkpoint
 from evenstep.errors import MalformedBodyError
+from evenstep.formats.checkpoints import with_checkpoints
 
 _DECODER = msgspec.json.Decoder()
 _PIECE_BYTES = 2**17
+_LONGEST_UNCHARGED = 2 * _PIECE_BYTES
+# What each mark adds to the Python objects: a value, a list, or a dictionary.
+_OBJECT_BYTES = {ord(","): 48, ord("["): 80, ord("{"): 200}
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 _ENVELOPES = {  # what opens the list, and what closes it
     "": (rb"\[", b"]"),
@@ -25,7 +31,24 @@ class NotOneListError(Exception):
     """The body holds more than its list, or is not JSON. Parsing it whole will tell."""
 
 
+def object_bytes(text: bytes) -> int:
+    """About how much memory some JSON takes as Python objects."""
+    size = len(text)
+    for start in range(0, len(text), _PIECE_BYTES):
+        checkpoint()
+        letters = np.frombuffer(text, np.uint8)[start : start + _PIECE_BYTES]
+        size += sum(cost * int(np.count_nonzero(letters == mark)) for mark, cost in _OBJECT_BYTES.items())
+    return size
+
+
+def charge_parsing(text: bytes) -> None:
+    """Short text is not measured, as its objects take a few megabytes at most."""
+    if len(text) > _LONGEST_UNCHARGED:
+        charge(len(text) + object_bytes(text))
+
+
 def parse(text: bytes, place: str) -> Any:
+    charge_parsing(text)
     try:
         return _DECODER.decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
@@ -42,6 +65,7 @@ def parse(text: bytes, place: str) -> Any:
 def _release_gil() -> None:
     # Arrow and NumPy release the GIL too briefly for a waiting thread to take it, yet that restarts its switch timer.
     time.sleep(1e-6)
+    checkpoint()
 
 
 def lines(body: bytes) -> Iterator[Any]:
@@ -50,7 +74,7 @@ def lines(body: bytes) -> Iterator[Any]:
     number = 0
     while start < len(body):
         stop = body.find(b"\n", start + _PIECE_BYTES) + 1 or len(body)
-        for line in body[start:stop].splitlines():
+        for line in with_checkpoints(body[start:stop].splitlines()):
             number += 1
             if line.strip():
                 yield parse(line, f"line {number}")

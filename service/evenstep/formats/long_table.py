@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from evenstep.core.arrays import Floats, Ints
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import check_column_count
 from evenstep.core.names import fold
 from evenstep.core.options import Options
@@ -26,6 +27,8 @@ from evenstep.formats.times import TimeInput, check_times, parse_times
 from evenstep.formats.typed_times import Times
 from evenstep.formats.wide_table import date_columns, melt
 
+_BYTES_PER_ROW = 16  # beside its values: its time, and what is noted of it on the way
+
 
 @dataclass(frozen=True, slots=True)
 class TextSource:
@@ -41,6 +44,7 @@ def by_name(names: list[str], columns: Iterable[Column]) -> dict[str, Column]:
     for name, column in zip(names, columns, strict=True):
         if name in table:
             raise InvalidInputError(f"two columns are named {quote(name)}", code="duplicate_column", column=name)
+        checkpoint()
         table[name] = column
     return table
 
@@ -57,8 +61,10 @@ def read_with_roles(
     """Also gives the roles that the columns turned out to have."""
     if not columns:
         raise no_readings()
+    length = len(next(iter(columns.values())))
+    charge(length * (_BYTES_PER_ROW + 8 * len(columns)))
     columns = {name: without_runs(column) for name, column in columns.items()}
-    if len(next(iter(columns.values()))) == 0:
+    if length == 0:
         return _read_empty(columns, options, faults)
     from_text = text is not None
     number = text.number if text else count_from_one

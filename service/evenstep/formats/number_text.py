@@ -1,10 +1,13 @@
 """How numbers, states and missing values are spelled. The patterns match tidied text."""
 
+from functools import lru_cache
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Mask
-from evenstep.formats.columns import matches, tidy, to_mask
+from evenstep.formats.columns import Texts, matches, replaced, tidy, to_mask
 
 MISSING = r"|null|#?n/a|na|unavailable|unknown|[+-]?(?:nan|inf|infinity)"
 MARKS = (
@@ -33,13 +36,23 @@ AMOUNT = rf"(?P<sign>[-(]?)(?P<before>{_CURRENCY}|) ?(?P<number>{NUMBER}) ?(?P<a
 """A number with a currency or a unit. Accounts write a negative one in brackets."""
 
 
-def with_leading_minus(texts: pa.Array) -> pa.Array:
+def with_leading_minus(texts: Texts) -> Texts:
     """Accounts write -5 as (5) or as 5-."""
-    return pc.replace_substring_regex(texts, r"^(?:\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-)$", r"-\1\2")
+    return replaced(texts, r"^(?:\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-)$", r"-\1\2")
 
 
-def is_missing(texts: pa.Array, missing_values: tuple[str, ...], pattern: str = MISSING) -> Mask:
+def is_missing(texts: Texts, missing_values: tuple[str, ...], pattern: str = MISSING) -> Mask:
     missing = matches(texts, pattern)
-    if missing_values:
-        missing = missing | to_mask(pc.is_in(texts, tidy(pa.array(missing_values, texts.type))))
-    return missing
+    if not missing_values:
+        return missing
+    words, array = _tidied(missing_values)
+    if isinstance(texts, list):
+        return np.asarray(missing | np.array([text in words for text in texts], bool))
+    return missing | to_mask(pc.is_in(texts, array.cast(texts.type)))
+
+
+@lru_cache(maxsize=4)
+def _tidied(missing_values: tuple[str, ...]) -> tuple[frozenset[str], pa.Array]:
+    """Kept, because each column of a table asks again."""
+    array = tidy(pa.array(missing_values, pa.large_string()))
+    return frozenset(array.to_pylist()), array

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -10,33 +12,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Floats, Ints, Mask
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import (
     Column,
     as_text,
     cast,
     cell,
-    distinct,
     is_number,
     is_text,
-    matches,
     plain,
+    stacked,
     tidy,
-    to_mask,
     to_numpy,
-    trim,
     value_type,
 )
-from evenstep.formats.number_text import AMOUNT, MARKS, MISSING, STATES, STYLES, is_missing, with_leading_minus
+from evenstep.formats.number_text import is_missing
 from evenstep.formats.rows import Rows
+from evenstep.formats.spelled_numbers import (
+    FIRST_UNIT,
+    NO_FORM,
+    NO_READING,
+    PLAIN,
+    STATE,
+    SpelledColumn,
+    spelled_columns,
+    states_of,
+)
 
 _JSON_NUMBERS = list[float | None]
 _COMMONEST_MISSING = ["", "NA", "N/A", "null", "unavailable", "unknown"]
-_NO_READING = f"{MISSING}|{MARKS}"
-# How a value is written. Each unit has a form of its own, from _FIRST_UNIT on.
-_PLAIN, _STATE, _FIRST_UNIT = range(3)
-_NO_FORM = np.iinfo(np.int64).max
+_ROWS_A_GROUP = 2**13
+_MOST_COLUMNS_A_GROUP = 128
+_FEW_CODES = 16
+_BYTES_PER_MIXED_VALUE = 100
+_BYTES_PER_SPELLED_ROW = 24
 
 
 def read_numbers(
@@ -46,6 +58,7 @@ def read_numbers(
     numbers: dict[str, Floats] = {}
     texts: dict[str, Column] = {}
     for name, column in columns.items():
+        checkpoint()
         if isinstance(column, list):
             column = _from_json(name, column, rows, options)
         if isinstance(column, np.ndarray):
@@ -63,20 +76,28 @@ def read_numbers(
         clean = _read_clean(texts, options) if has_points else None
         numbers |= clean or _read_styled(texts, rows, options, semicolons, hint)
     if options.missing_values:
-        return {name: _without_missing(numbers[name], options.missing_values) for name in columns}
+        codes = _missing_codes(options.missing_values)
+        return {name: _without_missing(numbers[name], codes) for name in columns}
     return {name: numbers[name] for name in columns}
 
 
-def _without_missing(numbers: Floats, missing_values: tuple[str, ...]) -> Floats:
+def _missing_codes(missing_values: tuple[str, ...]) -> Floats:
+    """Those that are numbers, in order."""
     codes = []
-    for text in missing_values:
+    for text in with_checkpoints(missing_values):
         with contextlib.suppress(ValueError):
             codes.append(float(text))
     with np.errstate(over="ignore"):  # a code such as -999.9 may have been stored as a float32
         rounded = np.array(codes).astype(np.float32)
-    return np.where(
-        np.isin(numbers, [*codes, *rounded[rounded % 1 != 0], *rounded[abs(rounded) > 1e19]]), np.nan, numbers
-    )
+    return np.unique(np.concatenate([codes, rounded[rounded % 1 != 0], rounded[abs(rounded) > 1e19]]))
+
+
+def _without_missing(numbers: Floats, codes: Floats) -> Floats:
+    checkpoint()
+    if len(codes) <= _FEW_CODES:
+        return np.where(np.isin(numbers, codes), np.nan, numbers)
+    # `isin` would sort the codes again for each column.
+    return np.where(codes.take(codes.searchsorted(numbers), mode="clip") == numbers, np.nan, numbers)
 
 
 def _to_floats(column: Column) -> Floats:
@@ -99,22 +120,19 @@ def _from_json(name: str, values: list[Any], rows: Rows, options: Options) -> Fl
     if set(map(type, values)) <= {str, type(None)}:
         return pa.array(values, pa.large_string())
     # Among true numbers, the only text allowed is a word for a state or for "missing".
-    typed = np.array([type(value) in (int, float) for value in values])
-    texts = tidy(as_text([None if type(value) in (int, float) else value for value in values]))
-    states = _states(texts)
-    missing = is_missing(texts, options.missing_values, _NO_READING)
+    charge(_BYTES_PER_MIXED_VALUE * len(values))
+    typed = np.array([type(value) in (int, float) for value in with_checkpoints(values)])
+    texts = tidy(as_text([None if type(value) in (int, float) else value for value in with_checkpoints(values)]))
+    states = states_of(texts)
+    missing = is_missing(texts, options.missing_values, NO_READING)
     states[missing] = np.nan
     largest = float(np.finfo(np.float64).max)
-    numbers = np.array([v if type(v) in (int, float) and abs(v) <= largest else math.nan for v in values], np.float64)
-    forms = np.select([np.isfinite(numbers), states == states], [_PLAIN, _STATE], _NO_FORM)
+    numbers = np.array(
+        [v if type(v) in (int, float) and abs(v) <= largest else math.nan for v in with_checkpoints(values)], np.float64
+    )
+    forms = np.select([np.isfinite(numbers), states == states], [PLAIN, STATE], NO_FORM)
     _reject(name, values, rows, ~missing & (states != states), forms, "")
     return np.where(typed, numbers, states)
-
-
-def _states(texts: pa.Array) -> Floats:
-    """1 or 0 for a word such as on or off, else NaN."""
-    found = pc.index_in(texts, pa.array(list(STATES), texts.type))
-    return np.array(to_numpy(pa.array(STATES.values()).take(found)))
 
 
 def _reject(name: str, column: Column, rows: Rows, unreadable: Mask, forms: Ints | None, hint: str) -> None:
@@ -122,87 +140,60 @@ def _reject(name: str, column: Column, rows: Rows, unreadable: Mask, forms: Ints
     mixed = np.zeros_like(unreadable)
     if forms is not None:
         series = rows.series()
-        least = np.full(len(rows.ids), _NO_FORM)
+        least = np.full(len(rows.ids), NO_FORM)
         np.minimum.at(least, series, forms)
-        mixed = (forms != _NO_FORM) & (forms != least[series])
+        mixed = (forms != NO_FORM) & (forms != least[series])
 
     def cause(row: int) -> str:
         place = f"{quote(cell(column, row))} in column {quote(name)}"
-        if forms is not None and mixed[row] and forms[row] >= _FIRST_UNIT:
+        if forms is not None and mixed[row] and forms[row] >= FIRST_UNIT:
             return f"{place} is not in the unit of the series' other values"
         return f"{place} is not a number; if it means no reading, add it to missing_values{hint}"
 
     rows.reject(unreadable | mixed, cause, "invalid_number", name)
 
 
+def _groups(columns: dict[str, Column]) -> Iterator[dict[str, Column]]:
+    """Short columns are read several at a time, so that they share the fixed costs."""
+    size = max(1, _ROWS_A_GROUP // max(1, len(next(iter(columns.values())))))
+    items = iter(columns.items())
+    while group := dict(islice(items, min(size, _MOST_COLUMNS_A_GROUP))):
+        yield group
+
+
 def _read_clean(texts: dict[str, Column], options: Options) -> dict[str, Floats] | None:
     """The usual case: plain numbers and the commonest words for missing."""
-    numbers = {}
-    for name, column in texts.items():
-        if pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type):
-            return None
+    if any(pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type) for column in texts.values()):
+        return None
+    numbers: dict[str, Floats] = {}
+    for group in _groups(texts):
+        column, *others = group.values()
+        if others:
+            column = stacked([each if each.type == column.type else each.cast(column.type) for each in group.values()])
         parsed = cast(column, pa.float64())
         if parsed is None:
             missing = pc.is_in(column, pa.array([*_COMMONEST_MISSING, *options.missing_values], column.type))
             parsed = cast(pc.if_else(missing, pa.scalar(None, column.type), column), pa.float64())
         if parsed is None:
             return None
-        numbers[name] = to_numpy(parsed)
+        numbers.update(zip(group, to_numpy(parsed).reshape(len(group), -1), strict=True))
     return numbers
-
-
-class _Spellings:
-    """One column's distinct texts: the form of each, and which decimal mark it fits."""
-
-    def __init__(self, column: Column, missing_values: tuple[str, ...]) -> None:
-        values, self.rows = distinct(column)
-        self.texts = with_leading_minus(tidy(values))
-        self.missing = is_missing(self.texts, missing_values, _NO_READING)
-        self.states = np.where(self.missing, np.nan, _states(self.texts))
-        self.forms = np.where(self.states == self.states, _STATE, _PLAIN)
-        point, comma = self._fit()
-        if not (point | comma).any():
-            self._strip_units(values)
-            point, comma = self._fit()
-        self.fits = {"point": point, "comma": comma}
-        self.forms[~(point | comma) & (self.forms != _STATE)] = _NO_FORM
-        self.votes = {"point": int((point & ~comma)[self.rows].sum()), "comma": int((comma & ~point)[self.rows].sum())}
-        self.unclear = {sign: point & comma & to_mask(pc.match_substring(self.texts, sign)) for sign in ".,"}
-
-    def _fit(self) -> list[Mask]:
-        return [matches(self.texts, pattern) & ~self.missing for pattern in STYLES.values()]
-
-    def _strip_units(self, values: pa.Array) -> None:
-        parts = pc.extract_regex(trim(values), f"(?i)^{AMOUNT}$")  # in the case as written: mW is not MW
-        sign, before, number, after, close = (part.fill_null("") for part in parts.flatten())
-        nothing = pa.scalar("", sign.type)
-        units = pc.binary_join_element_wise(before, after, nothing)
-        found = to_mask(pc.not_equal(units, "")) & (to_mask(pc.equal(sign, "(")) == to_mask(pc.equal(close, ")")))
-        signed = pc.binary_join_element_wise(pc.replace_substring(sign, "(", "-"), pc.ascii_lower(number), nothing)
-        self.texts = pc.if_else(pa.array(found), signed, self.texts)
-        self.forms[found] = _FIRST_UNIT + distinct(units)[1][found]
-
-    def read(self, mark: str) -> tuple[Floats, Mask, Ints | None]:
-        """Each row's number, whether it is unreadable, and its form if there are several."""
-        texts = pc.if_else(pa.array(self.fits[mark]), self.texts, pa.scalar(None, self.texts.type))
-        texts = pc.replace_substring_regex(texts, "[ '\u2019,]" if mark == "point" else "[ '\u2019.]", "")
-        is_state = self.forms == _STATE
-        numbers = np.where(is_state, self.states, to_numpy(pc.replace_substring(texts, ",", ".").cast(pa.float64())))
-        forms = self.forms[self.forms != _NO_FORM]
-        unreadable = ~(self.fits[mark] | self.missing | is_state)
-        return numbers[self.rows], unreadable[self.rows], self.forms[self.rows] if (forms != forms[:1]).any() else None
 
 
 def _read_styled(
     texts: dict[str, Column], rows: Rows, options: Options, semicolons: bool, hint: str
 ) -> dict[str, Floats]:
-    spellings = {name: _Spellings(column, options.missing_values) for name, column in texts.items()}
+    charge(_BYTES_PER_SPELLED_ROW * sum(map(len, texts.values())))
+    spellings: dict[str, SpelledColumn] = {}
+    for group in _groups(texts):
+        spellings.update(zip(group, spelled_columns(list(group.values()), options.missing_values), strict=True))
     proven = {mark for each in spellings.values() for mark, votes in each.votes.items() if votes}
     numbers = {}
     for name, each in spellings.items():
+        checkpoint()
         mark = options.decimal or _decimal_mark(each, proven, semicolons)
         if mark is None:
-            row = int((each.unclear["."] | each.unclear[","])[each.rows].argmax())
+            row = int((each.unclear(".") | each.unclear(","))[each.rows].argmax())
             raise InvalidInputError(
                 f"row {rows.number(row)}: {quote(cell(texts[name], row))} in column {quote(name)} could hold a decimal "
                 "mark or a thousands separator; set decimal=point or decimal=comma",
@@ -216,14 +207,14 @@ def _read_styled(
     return numbers
 
 
-def _decimal_mark(column: _Spellings, proven_in_file: set[str], semicolons: bool) -> str | None:
+def _decimal_mark(column: SpelledColumn, proven_in_file: set[str], semicolons: bool) -> str | None:
     """By the column's own evidence, then the other columns', then custom. None if it matters and is unclear."""
     if any(column.votes.values()):
         return max(column.votes, key=column.votes.__getitem__)
     if len(proven_in_file) == 1:
         return next(iter(proven_in_file))
-    if not column.unclear["."].any() and not column.unclear[","].any():
+    if not column.unclear(".").any() and not column.unclear(",").any():
         return "point"
-    if proven_in_file or column.unclear["." if semicolons else ","].any():
+    if proven_in_file or column.unclear("." if semicolons else ",").any():
         return None
     return "comma" if semicolons else "point"

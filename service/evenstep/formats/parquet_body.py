@@ -7,17 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from evenstep.core.budget import charge
 from evenstep.core.instants import MILLISECOND
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.arrow_body import check_zone_names
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.cudf_tables import HOST_ONLY
 from evenstep.formats.long_table import by_name, read_table
 
 _DECODED = ", once decoded,"
+_FOOTER_EXPANSION = 16
 _ROWS_PER_CHECK = 1024
 
 
@@ -35,10 +38,12 @@ class ParquetBody:
     def __init__(self, body: bytes, limits: Limits) -> None:
         self._buffer = pa.py_buffer(body)
         self._limits = limits
+        # The file ends with its footer's length and a magic number.
+        charge(_FOOTER_EXPANSION * min(int.from_bytes(body[-8:-4], "little"), len(body)))
         with _refusing_damage():
             file = pq.ParquetFile(pa.BufferReader(self._buffer))
             self._metadata = file.metadata
-            leaves = [file.schema.column(index) for index in range(self._metadata.num_columns)]
+            leaves = [file.schema.column(index) for index in with_checkpoints(range(self._metadata.num_columns))]
             self._int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
             self.schema = pa.schema(
                 field.with_metadata(HOST_ONLY) if field.name in self._int96 else field for field in file.schema_arrow
@@ -47,11 +52,15 @@ class ParquetBody:
             self._flat = [field.name for field in self.schema if not pa.types.is_nested(field.type)]
             by_name(self.schema.names, self.schema.types)
             check_zone_names(self.schema)
-            groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
+            groups = [
+                self._metadata.row_group(index) for index in with_checkpoints(range(self._metadata.num_row_groups))
+            ]
             self.rows = sum(max(group.num_rows, 0) for group in groups)
             limits.check_table(self.rows, len(self._flat))
-            limits.check_size(sum(max(group.total_byte_size, 0) for group in groups), ", once decompressed,")
+            pages = sum(max(group.total_byte_size, 0) for group in groups)
+            limits.check_size(pages, ", once decompressed,")
             limits.check_size(self.rows * sum(max(leaf.length, 0) for leaf in leaves), _DECODED)
+            charge(pages + 16 * self.rows * len(self._flat))  # the columns as they are stored, and as readings
             self._texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
 
     def read(self, options: Options, faults: Faults) -> Readings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from evenstep.core.names import Names, fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import (
     ID_NAMES,
     TIME_NAMES,
@@ -109,7 +110,11 @@ class _Finder:
         return found + clock
 
     def find_hour(self, time: tuple[str, ...]) -> str | None:
-        hours = [name for name in self._columns if time_part(name) in ("hour", "hour_ending") and name not in time]
+        hours = [
+            name
+            for name in with_checkpoints(self._columns)
+            if time_part(name) in ("hour", "hour_ending") and name not in time
+        ]
         if len(time) == len(hours) == 1 and all_match(self._columns[hours[0]], _HOUR):
             return hours[0] if self._is_dates_alone(time[0]) else None
         return None
@@ -155,8 +160,8 @@ class _Finder:
         """An interval's start stands for it, or its end under `snap=end`."""
         if len(names) < 2:
             return names
-        starts = [name for name in names if names_a_start(name)]
-        ends = [name for name in names if names_an_end(name)]
+        starts = [name for name in with_checkpoints(names) if names_a_start(name)]
+        ends = [name for name in with_checkpoints(names) if names_an_end(name)]
         if len(starts) == len(ends) == 1 and starts != ends:
             return ends if self._options.snap == "end" else starts
         raise InvalidInputError(
@@ -168,7 +173,7 @@ class _Finder:
     def _time_parts(self) -> list[str]:
         """A year, and the finer parts that follow on from it."""
         parts: dict[str | None, str] = {}
-        for name in self.free:
+        for name in with_checkpoints(self.free):
             part = time_part(name)
             parts.setdefault("minute" if part == "month" and part in parts else part, name)  # YYYY, MM, DD, hh, mm
         if "year" not in parts or not all_match(self._columns[parts["year"]], r"\d{4}(?:\.0)?"):
@@ -240,5 +245,6 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
         return Roles(time, ids, values, {}, hour=None if hour in ids else hour)
     left_over = {name: finder.content(name) for name in finder.free if finder.content(name) is not Content.NUMBER}
     booleans = () if options.value_columns else finder.find_booleans()
-    ignored = tuple(name for name in left_over if name not in booleans)
+    measured = set(booleans)
+    ignored = tuple(name for name in left_over if name not in measured)
     return Roles(time, ids, values, left_over, tuple(candidates), booleans, None if hour in ids else hour, ignored)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
+from evenstep.core.budget import charge
 from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.zones import Clock
 from evenstep.errors import Code, InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 
 DEFAULT_ID = "0"
+BYTES_PER_FAULT = 800
 
 
 def count_from_one(row: int) -> int:
@@ -20,6 +23,13 @@ def count_from_one(row: int) -> int:
 
 def no_readings() -> InvalidInputError:
     return InvalidInputError("there are no readings", code="no_readings")
+
+
+def check_id_length(name: str) -> None:
+    if len(name) > MAX_ID_LENGTH:
+        raise InvalidInputError(
+            f"the id {quote(name)} is over the limit of {MAX_ID_LENGTH} characters", code="invalid_id"
+        )
 
 
 @dataclass(slots=True)
@@ -37,11 +47,7 @@ class Rows:
     """A row's number as its sender counts it."""
 
     def __post_init__(self) -> None:
-        longest = max(self.ids, key=len, default="")
-        if len(longest) > MAX_ID_LENGTH:
-            raise InvalidInputError(
-                f"the id {quote(longest)} is over the limit of {MAX_ID_LENGTH} characters", code="invalid_id"
-            )
+        check_id_length(max(self.ids, key=len, default=""))
 
     @classmethod
     def of_entries(cls, ids: list[str], counts: list[int], faults: Faults) -> "Rows":
@@ -68,16 +74,22 @@ class Rows:
     def reject(self, bad: Mask, cause: Callable[[int], str], code: Code, column: str) -> None:
         """Fault each series at its first bad row."""
         rows = np.flatnonzero(bad)[: None if self.faults.skip else 1]
+        if len(rows) == 0:
+            return
         series = self.run_series[self.run_offsets.searchsorted(rows, "right") - 1]
-        for first in np.sort(np.unique(series, return_index=True)[1]):
-            row = int(rows[first])
-            self.faults.add(self.ids[series[first]], cause(row), code, row=self.number(row), column=column)
+        firsts = np.sort(np.unique(series, return_index=True)[1])
+        charge(BYTES_PER_FAULT * min(len(self.faults.errors) + len(firsts), len(self.ids)))
+        for index, row in with_checkpoints(zip(series[firsts].tolist(), rows[firsts].tolist(), strict=True)):
+            if self.ids[index] not in self.faults.errors:  # only a series' first error is kept
+                self.faults.add(self.ids[index], cause(row), code, row=self.number(row), column=column)
 
     def gather(self, times: Ints, local: Mask | bool, zone: str, values: dict[str, Floats]) -> Readings:
         """Group by series, resolve wall-clock times while the rows are still in the order sent, then sort."""
         offsets = self.run_offsets
         order = None
+        reordered_bytes = len(times) * (32 + 16 * len(values))  # the order, and each column twice
         if len(self.run_series) > len(self.ids):
+            charge(reordered_bytes)
             series = self.series()
             order = np.argsort(series.astype(np.min_scalar_type(len(self.ids))), kind="stable")
             offsets = offsets_of(np.bincount(series, minlength=len(self.ids)))
@@ -85,12 +97,14 @@ class Rows:
             local = local if isinstance(local, bool) else local[order]
 
         if zone != "UTC" and np.count_nonzero(local):
+            charge(len(times) * (56 + 8 * len(values)))
             rows = slice(None) if isinstance(local, bool) else local
             times = times.copy()
             times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
 
         steps_back = (times[1:] < times[:-1]).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():
+            charge(reordered_bytes)
             by_time = np.lexsort((times, _owners(offsets)))
             times = times[by_time]
             order = by_time if order is None else order[by_time]

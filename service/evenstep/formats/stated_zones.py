@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from evenstep.core.arrays import Ints
+from evenstep.core.budget import checkpoint
 from evenstep.core.instants import HOUR, MINUTE
 from evenstep.core.zones import Clock, offset_at, zone_name
+from evenstep.formats.checkpoints import with_checkpoints
 
 _UTC = re.compile(r"(?:etc/)?(?:utc|uct|gmt[+-]?0?|zulu|universal|greenwich)|z|[+-]00:?(?:00)?", re.IGNORECASE)
 _OFFSET = re.compile(r"([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
@@ -97,8 +99,11 @@ def zone_with_offsets(instants: Ints, offsets: Ints) -> str | None:
     # The times on either side of each change come first, since they rule out most zones.
     rows = order[np.concatenate([changes, changes + 1, np.arange(len(order))])]
     probes = list(zip(instants[rows].tolist(), offsets[rows].tolist(), strict=True))
-    fitting = (name for name in _zones() if all(offset_at(name, instant) == offset for instant, offset in probes))
-    return next(fitting, None)
+    for name in _zones():
+        checkpoint()
+        if all(offset_at(name, instant) == offset for instant, offset in with_checkpoints(probes)):
+            return name
+    return None
 
 
 def _zones() -> Iterator[str]:

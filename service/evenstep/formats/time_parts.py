@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenstep.core.budget import charge
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.column_names import time_part
@@ -31,6 +32,9 @@ class JoinedTimes(NamedTuple):
 def join_time_parts(columns: dict[str, Column], options: Options) -> JoinedTimes:
     spellings = {name: _spellings(name, column) for name, column in columns.items()}
     parts = _parts({name: values for name, (values, _) in spellings.items()})
+    # Each part's text is copied to its rows, and then again into the whole.
+    widths = (int(pc.max(pc.binary_length(values)).as_py() or 0) for values, _ in spellings.values())
+    charge(len(next(iter(columns.values()))) * sum(16 + 2 * width for width in widths))
     pieces: list[Column] = []
     for name, part in list(parts.items()):
         values, rows = spellings[name]

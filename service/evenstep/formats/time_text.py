@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenstep.core.arrays import Ints, Mask
+from evenstep.core.budget import charge
 from evenstep.core.instants import HOUR, MINUTE, SECOND
-from evenstep.formats.columns import distinct, to_mask, to_numpy
+from evenstep.formats.checkpoints import with_checkpoints
+from evenstep.formats.columns import distinct, extracted, replaced, to_mask, to_numpy
 from evenstep.formats.dates import DATE, days_since_epoch
 
 CLOCK = (
@@ -36,6 +38,7 @@ _BASIC_FORMS = (
 TIME = rf"{DATE}(?:{_BEFORE_CLOCK}\d\d?(?:[:z+-].*)?|(?:{UNTIL}|/){DATE})?|\d{{8}}t\d{{4}}.*"
 # Abbreviations that name one offset each, in hours.
 _ABBREVIATIONS = {"wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3}
+_BYTES_PER_DATE = 400  # its text and its match, as Python objects
 _ZONE = re.compile(
     r"(?:z|utc|gmt)? ?(?:([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?(?: [a-z]{3,5}| ?[\[(].*[\])])?)?", re.ASCII
 )
@@ -55,13 +58,14 @@ class SpelledTimes(NamedTuple):
 def parse_spelled_times(texts: pa.Array, dayfirst: bool | None) -> SpelledTimes:
     """From tidied text."""
     for pattern, replacement in _BASIC_FORMS:
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    parts = pc.extract_regex(texts, rf"(?s)^(?P<date>.*?)(?:{_BEFORE_CLOCK}{CLOCK})?$")
+        texts = replaced(texts, pattern, replacement)
+    parts = extracted(texts, rf"(?s)^(?P<date>.*?)(?:{_BEFORE_CLOCK}{CLOCK})?$")
 
     dates, date_of = distinct(parts.field("date"))
+    charge(_BYTES_PER_DATE * len(dates))
     days = days_since_epoch(dates.to_pylist(), dayfirst)
     zones, zone_of = distinct(parts.field("zone"))
-    offsets = [_offset(zone) for zone in zones.to_pylist()]
+    offsets = [_offset(zone) for zone in with_checkpoints(zones.to_pylist())]
     readable = np.array([day is not None for day in days], bool)[date_of]
     readable &= np.array([offset is not None for offset in offsets], bool)[zone_of]
 

@@ -6,11 +6,24 @@ import numpy as np
 import pyarrow as pa
 
 from evenstep.core.arrays import Ints
+from evenstep.core.budget import charge
 from evenstep.core.names import Names, fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import ID_NAMES, names_a_key, names_a_name, names_a_row_index, names_an_annotation
-from evenstep.formats.columns import Column, as_text, cell, distinct, is_binary, is_number, is_text, plain, value_type
+from evenstep.formats.columns import (
+    Column,
+    as_text,
+    cell,
+    distinct,
+    is_binary,
+    is_number,
+    is_text,
+    plain,
+    stacked,
+    value_type,
+)
 from evenstep.formats.content import Content, content_of
 from evenstep.formats.hidden_series import Labels
 from evenstep.formats.roles import Roles, has_time_column
@@ -19,6 +32,7 @@ from evenstep.formats.time_text import DIGIT_DATE, DIGIT_MONTH, TIME
 _is_date = re.compile(rf"{TIME}|{DIGIT_DATE}|{DIGIT_MONTH}|(?:1[6-9]|2[01])\d\d").fullmatch
 _has_digit = re.compile(r"\d").search
 _LONGEST_DATE = 100
+_BYTES_PER_CELL = 80  # its row, date and value, and the long table's reading
 _TIME = "date"
 _VALUE = "value"
 
@@ -29,7 +43,7 @@ def names_a_date(name: str) -> bool:
 
 def date_columns(columns: dict[str, Column], options: Options, *, from_text: bool) -> list[str]:
     """The columns that are named by dates, if there are several and no other column holds the time."""
-    dates = [] if options.time_column else [name for name in columns if names_a_date(name)]
+    dates = [] if options.time_column else [name for name in with_checkpoints(columns) if names_a_date(name)]
     if len(dates) < 2:
         return []
     others = columns.keys() - dates
@@ -47,16 +61,19 @@ def melt(
     if options.id_column is None:
         ids = _find_id(labels, length, from_text)
     else:
-        ids = tuple(Names(labels).find(name, "id_column", option="id_column") for name in options.id_column)
+        known = Names(labels)
+        ids = tuple(known.find(name, "id_column", option="id_column") for name in options.id_column)
     time, value = (_unused(name, ids) for name in (_TIME, _VALUE))
     for name in options.value_columns or ():
         Names([value]).find(name, "value_columns", option="value_columns")
 
+    charge(length * len(dates) * (_BYTES_PER_CELL + 16 * len(ids)))
     row_of, date_of = np.divmod(np.arange(length * len(dates)), len(dates))
     long = {name: _repeated(labels[name], row_of) for name in ids}
     long[time] = pa.DictionaryArray.from_arrays(date_of, dates)
     long[value] = _interleaved([columns[name] for name in dates], date_of * length + row_of)
-    ignored = tuple(name for name in labels if name not in ids and not names_a_row_index(name))
+    long_ids = set(ids)
+    ignored = tuple(name for name in labels if name not in long_ids and not names_a_row_index(name))
     return long, Roles((time,), ids, (value,), {}, ignored=ignored)
 
 
@@ -99,18 +116,14 @@ def _repeated(column: Column, rows: Ints) -> Column:
 def _interleaved(columns: list[Column], order: Ints) -> Column:
     if any(isinstance(column, list) for column in columns):
         values = [value for column in columns for value in (column if isinstance(column, list) else _as_json(column))]
-        return [values[row] for row in order.tolist()]
+        return [values[row] for row in with_checkpoints(order.tolist())]
     if all(is_number(value_type(column)) or pa.types.is_null(column.type) for column in columns):
-        return _stacked([plain(column).cast(pa.float64(), safe=False) for column in columns]).take(order)
+        return stacked([plain(column).cast(pa.float64(), safe=False) for column in columns]).take(order)
     pairs = [distinct(column if is_text(value_type(column)) else as_text(_as_json(column))) for column in columns]
     starts = np.cumsum([0, *(len(values) for values, _ in pairs)])
     codes = np.concatenate([start + rows for start, (_, rows) in zip(starts, pairs, strict=False)])
     return pa.DictionaryArray.from_arrays(codes[order], pa.concat_arrays([values for values, _ in pairs]))
 
 
-def _stacked(columns: list[Column]) -> pa.Array:
-    return pa.concat_arrays([chunk for column in columns for chunk in getattr(column, "chunks", [column])])
-
-
 def _as_json(column: Column) -> list[object]:
-    return [cell(column, row) for row in range(len(column))]
+    return [cell(column, row) for row in with_checkpoints(range(len(column)))]

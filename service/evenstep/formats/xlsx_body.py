@@ -10,6 +10,7 @@ from importlib import import_module
 from itertools import islice
 from typing import Any
 
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.names import fold
 from evenstep.core.options import Options
@@ -19,7 +20,11 @@ from evenstep.formats.csv_body import read_csv
 from evenstep.formats.rows import no_readings
 
 _MOST_ROWS = 2**20  # Excel's own limit
+_EMPTY_ROWS_PER_CHECKPOINT = 4096
 _SEARCHED_ROWS = 500
+_LEAST_BYTES = 2**20  # openpyxl's objects for any workbook
+_BYTES_PER_ROW = 250
+_BYTES_PER_CELL = 100
 _DECODED = ", once decoded,"
 _DRIFT = timedelta(milliseconds=5)
 _FIRST_DAY = datetime(1900, 1, 1)
@@ -31,20 +36,36 @@ _Row = dict[int, Any]
 warnings.filterwarnings("ignore", module=r"openpyxl\.")
 
 
+class _FileWithCheckpoints(io.BytesIO):
+    """A body whose every read is a checkpoint, since openpyxl has no other hook while it loads."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        checkpoint()
+        return super().read(size)
+
+
 def read_xlsx(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
+    charge(_LEAST_BYTES)
     openpyxl = import_module("openpyxl")  # slow to import, and seldom needed
 
     try:
         with zipfile.ZipFile(io.BytesIO(body)) as archive:  # zipfile reads no member past its stated size
             limits.check_size(sum(member.file_size for member in archive.infolist()), ", once decompressed,")
+            charge(sum(map(_parsed_bytes, archive.infolist())))
         # In this mode rows are streamed, so a far-away cell costs no grid of empty ones.
-        book = openpyxl.load_workbook(io.BytesIO(body), read_only=True, data_only=True, keep_links=False)
+        book = openpyxl.load_workbook(_FileWithCheckpoints(body), read_only=True, data_only=True, keep_links=False)
         rows = list(_rows(_choose_sheet(book.worksheets, options.sheet, limits), limits))
     except (EvenstepError, MemoryError):
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part causes
         raise MalformedBodyError(f"the body is not a valid .xlsx workbook: {str(error)[:120]!a}") from None
     return read_csv(_as_csv(rows, options, limits), options, faults, delimiters="\t")
+
+
+def _parsed_bytes(member: zipfile.ZipInfo) -> int:
+    """Sheets and strings are streamed. Any other part of XML is parsed whole, into a tree and then into objects."""
+    is_streamed = "worksheets/" in member.filename or "sharedStrings" in member.filename
+    return member.file_size * (16 if member.filename.endswith((".xml", ".rels")) and not is_streamed else 2)
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, limits: Limits) -> Any:
@@ -82,12 +103,19 @@ def _could_be_reading(row: _Row) -> bool:
 def _rows(sheet: Any, limits: Limits) -> Iterator[_Row]:
     sheet.reset_dimensions()  # what a sheet states of its size is often wrong
     cells = 0
+    size = 0
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells += len(values)
-        limits.check_size(8 * cells, _DECODED)
         if number > _MOST_ROWS:
             raise MalformedBodyError(f"the sheet has over {_MOST_ROWS:,} rows, which no workbook can")
-        if values.count(None) < len(values):
+        if not values:  # one far-away row stands for a great many of these
+            if number % _EMPTY_ROWS_PER_CHECKPOINT == 0:
+                checkpoint()
+            continue
+        cells += len(values)
+        limits.check_size(8 * cells, _DECODED)
+        if filled := len(values) - values.count(None):
+            size += _BYTES_PER_ROW + _BYTES_PER_CELL * filled
+            charge(size)
             yield {column: value for column, value in enumerate(values) if value is not None}
 
 
@@ -109,6 +137,7 @@ def _as_csv(rows: list[_Row], options: Options, limits: Limits) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, delimiter="\t")
     for row in rows:
+        checkpoint()
         writer.writerow(_spell(row.get(column), rounds, column in with_clocks, options.decimal) for column in columns)
     text = out.getvalue().encode(errors="replace")
     limits.check_size(len(text), _DECODED)

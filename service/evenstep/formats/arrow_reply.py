@@ -28,21 +28,22 @@ class Batches:
     """A result as record batches, whose first columns hold the id and the time."""
 
     def __init__(self, result: Result, *, as_text: bool = False) -> None:
-        """`as_text` asks for an input's typed times as they are written in text."""
+        """`as_text` asks for an input's typed times as they are written in text, and for no names."""
         self._result = result
         self._as_text = as_text
         self._input = InputColumns.of(result)
         keys = self._input.fields if self._input else [pa.field("id", pa.string()), pa.field("timestamp", TIMESTAMP)]
         self.keys = [field.name for field in keys]
         fields = [(name, pa.from_numpy_dtype(dtype)) for name, dtype in result.dtypes.items()]
-        metadata = None if result.errors is None else {"errors": errors_json(result.errors)}
+        metadata = None if result.errors is None or as_text else {"errors": errors_json(result.errors)}
         self.schema = pa.schema([*keys, *fields], metadata)
 
     def builders(self, batch_bytes: int) -> Iterator[Callable[[], pa.RecordBatch]]:
         for piece in self._result.pieces:
             table = piece()
             ids = pa.array(table.ids, pa.string())
-            row_bytes = max(map(len, table.ids), default=0) + 8 * len(self.schema)
+            id_bytes = max(map(len, table.ids), default=0)
+            row_bytes = max(id_bytes, self._input.id_bytes if self._input else 0) + 8 * len(self.schema)
             length = max(1, batch_bytes // row_bytes)
             rows = len(table.times)
             for start in range(0, rows, length):
@@ -63,7 +64,7 @@ class Batches:
             keys = self._input.ids(table.ids[first : last + 1], np.repeat(np.arange(len(counts)), counts))
             keys += self._input.times(table.times[start:stop], as_text=self._as_text)
         if self._as_text:
-            return pa.record_batch(keys + columns, self.schema.names)
+            return pa.record_batch(keys + columns, [""] * len(self.schema))  # the rows of text need no names
         return pa.record_batch(keys + columns, schema=self.schema)
 
 

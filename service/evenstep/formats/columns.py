@@ -69,7 +69,10 @@ def sample(column: Column) -> list[Any]:
     stride = max(1, len(column) // _SAMPLE_SIZE)
     if stride == 1 and not isinstance(column, list) and _is_plain(column.type):
         return list(column.to_pylist())
-    return [cell(column, row) for row in range(0, len(column), stride)]
+    rows = range(0, len(column), stride)
+    if not isinstance(column, list) and _is_plain(value_type(column)):
+        return [column[row].as_py() for row in rows]
+    return [cell(column, row) for row in rows]
 
 
 def as_text(values: list[Any]) -> pa.Array:
@@ -129,19 +132,24 @@ def distinct(column: Column) -> tuple[pa.Array, Ints]:
     """A column's distinct values, null among them, and each row's index into those."""
     checkpoint()
     if not pa.types.is_dictionary(column.type):
-        column = pc.dictionary_encode(
-            column.cast(pa.large_string()) if is_text(column.type) else _without_views(column)
-        )
+        column = (
+            _as_type(column, pa.large_string()) if is_text(column.type) else _without_views(column)
+        ).dictionary_encode()
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     values = column.dictionary
-    indices = column.indices.cast(pa.int64())
+    indices = _as_type(column.indices, pa.int64())
     if is_text(values.type):
-        values = values.cast(pa.large_string())
+        values = _as_type(values, pa.large_string())
     if indices.null_count:
         indices = indices.fill_null(len(values))
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     return values, indices.to_numpy()
+
+
+def _as_type(column: Column, kind: pa.DataType) -> Column:
+    """Arrow's cast, without the several microseconds that its Python wrapper takes."""
+    return column if column.type == kind else _CAST.call([column], _cast_options(kind))
 
 
 def cast(column: Column, kind: pa.DataType) -> Column | None:
@@ -149,7 +157,7 @@ def cast(column: Column, kind: pa.DataType) -> Column | None:
     checkpoint()
     try:
         if isinstance(column, pa.Array):
-            return _CAST.call([column], _cast_options(kind))
+            return _as_type(column, kind)
         column[:1].cast(kind)  # a failing cast goes on to the end, so try one value first
         return pa.chunked_array(parallel_map(partial(_cast_chunk, kind=kind), column.chunks), kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

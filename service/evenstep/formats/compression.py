@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from evenstep.core.budget import checkpoint
+from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.errors import MalformedBodyError, UnsupportedFormatError, quote
 
@@ -29,6 +29,7 @@ def decompress(body: bytes, codec: str, limits: Limits) -> bytes:
     for piece in _pieces(body, codec):
         size += len(piece)
         limits.check_size(size, ", once decompressed,")
+    charge(len(body) + size)
     whole = io.BytesIO()
     whole.writelines(_pieces(body, codec))
     return whole.getvalue()

@@ -8,21 +8,21 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 
-from evenstep.core.arrays import Array, offsets_of
+from evenstep.core.arrays import Array
 from evenstep.core.budget import charge
-from evenstep.core.instants import UNITS
 from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, MalformedBodyError, listed, quote, suggestion
+from evenstep.formats import inference_reply
 from evenstep.formats.charsets import json_as_utf8
+from evenstep.formats.chunks import Chunk
+from evenstep.formats.inference_reply import Output, output_tensors, write_outputs
 from evenstep.formats.input_reply import at_input_dates
 from evenstep.formats.input_schema import describe_input
-from evenstep.formats.json_reply import errors_json
 from evenstep.formats.json_text import charge_parsing
 from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.rows import Rows
@@ -34,12 +34,11 @@ _INTEGERS = {
 }
 _NUMBERS = _INTEGERS | {f"FP{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)}
 _INPUTS = {"timestamps": _INTEGERS, "values": _NUMBERS, "offsets": _INTEGERS}
-DATATYPES = {np.bool_: "BOOL", np.int64: "INT64", np.float64: "FP64"}
+DATATYPES = inference_reply.DATATYPES
 # What Triton's and KServe's clients add. None of it means anything to a service that keeps no state.
 _IGNORED = {"binary_data_output", "content_type", "headers", "sequence_id", "sequence_start", "sequence_end"}
 _UNSUPPORTED = {"classification", "shared_memory_region"}
 
-_CHUNK_BYTES = 2**21
 _Parameters = dict[str, Any] | None
 
 
@@ -157,12 +156,11 @@ class Inference:
             readings.source = describe_input({}, rows.ids, time, times, readings, options)
         return readings
 
-    def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[bytes | memoryview]]:
+    def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[Chunk]]:
         """The length of the JSON if tensors follow it, and the body."""
-        tensors = self._outputs(at_input_dates(result))
-        parameters = self.header.parameters or {}
+        tensors = output_tensors(at_input_dates(result), self.series, self.unit)
+        by_default = (self.header.parameters or {}).get("binary_data_output")
         outputs = []
-        raw = []
         for wanted in {each.name: each for each in self.header.outputs or map(_Output, tensors)}.values():
             if wanted.name not in tensors:
                 raise InvalidInputError(
@@ -170,50 +168,9 @@ class Inference:
                     code="unknown_column",
                     column=wanted.name,
                 )
-            array = tensors[wanted.name]
-            output = {"name": wanted.name, "datatype": DATATYPES[array.dtype.type], "shape": [len(array)]}
-            if (wanted.parameters or {}).get("binary_data", parameters.get("binary_data_output")):
-                outputs.append(output | {"parameters": {"binary_data_size": array.nbytes}})
-                raw.append(array.view(np.uint8).data)
-            else:
-                outputs.append(output | {"data": array})
-
-        document: dict[str, Any] = {
-            "model_name": model,
-            "model_version": "1",
-            "id": self.header.id or "",
-            "outputs": outputs,
-        }
-        if result.errors is not None:
-            document["parameters"] = {"errors": errors_json(result.errors).decode()}  # parameters are scalars
-        text = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
-        chunks = (part[at : at + _CHUNK_BYTES] for part in [text, *raw] for at in range(0, len(part), _CHUNK_BYTES))
-        return len(text) if raw else None, chunks
-
-    def _outputs(self, result: Result) -> dict[str, Array]:
-        if name := min(result.dtypes.keys() & {"timestamps", "offsets"}, default=None):
-            raise InvalidInputError(
-                f"a column cannot be named {quote(name)}; rename it in value_columns",
-                code="duplicate_column",
-                column=name,
-                option="value_columns",
-            )
-        tables = [piece() for piece in result.pieces]
-        counts = np.zeros(self.series, np.int64)
-        for table in tables:  # a skipped series keeps its place, with no rows
-            counts[list(map(int, table.ids))] = np.diff(table.offsets)
-        ticks, rest = np.divmod(np.concatenate([counts[:0], *(table.times for table in tables)]), UNITS[self.unit])
-        if rest.any():
-            raise InvalidInputError(
-                f"the grid's times are not whole {self.unit}; send timestamps in a finer unit",
-                code="invalid_time",
-                option="time_unit",
-            )
-        columns = {
-            name: np.concatenate([np.empty(0, dtype), *(table.columns[name] for table in tables)])
-            for name, dtype in result.dtypes.items()
-        }
-        return {"timestamps": ticks, "offsets": offsets_of(counts), **columns}
+            is_binary = bool((wanted.parameters or {}).get("binary_data", by_default))
+            outputs.append(Output(wanted.name, tensors[wanted.name], is_binary))
+        return write_outputs(model, self.header.id or "", outputs, result.errors)
 
 
 def _read_tensor(tensor: _Input, body: bytes, at: int) -> tuple[Array, int]:

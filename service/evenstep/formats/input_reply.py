@@ -1,11 +1,12 @@
 """For `schema=input`: a reply's id and time columns, named, typed and spelled as the input's were."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenstep.core.arrays import Ints
 from evenstep.core.instants import DAY, UNITS
@@ -18,6 +19,8 @@ from evenstep.formats.columns import distinct, is_text
 from evenstep.formats.ids import spell_ids
 from evenstep.formats.stated_zones import first_instant, to_local
 from evenstep.formats.time_templates import ISO_LOCAL, ISO_ZONED, can_spell, spell
+
+_CHECKED_ROWS = 2**18
 
 
 def at_input_dates(result: Result) -> Result:
@@ -93,8 +96,10 @@ class InputColumns:
     def __init__(self, source: Source, times: Iterable[Ints]) -> None:
         self._source = source
         self._times = source.times
-        if not all(self._can_hold(np.unique(each)) for each in times):
+        if not all(self._can_hold(np.unique(block)) for each in times for block in _blocks(each)):
             self._times = (_finer(source.times[0]),)
+        self.id_bytes = sum(map(_widest, source.ids.values()))
+        """At most how long a row's ids are. They keep any spaces that the series' names have lost."""
         self.fields = [pa.field(name, column.type) for name, column in source.ids.items()]
         self.fields += [pa.field(column.name, _buildable(column.type)) for column in self._times]
 
@@ -151,6 +156,16 @@ class InputColumns:
             ticks = first_instant(self._source.zone, local - local % DAY) if is_date else instants
             return pa.array(ticks, pa.timestamp("ns", kind.tz)).cast(kind)
         return pa.array(local - local % DAY if len(self._times) > 1 else local, pa.timestamp("ns")).cast(kind)
+
+
+def _blocks(times: Ints) -> Iterator[Ints]:
+    return (times[start : start + _CHECKED_ROWS] for start in range(0, len(times), _CHECKED_ROWS))
+
+
+def _widest(column: pa.Array) -> int:
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return 0
+    return int(pc.max(pc.binary_length(column)).as_py() or 0)
 
 
 def _finer(column: TimeColumn) -> TimeColumn:

@@ -13,6 +13,7 @@ from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.json_frames import JsonFrame, frame_of, of_bare_lists, transposed
 from evenstep.formats.json_series import (
@@ -36,6 +37,7 @@ from evenstep.formats.stated_zones import zone_of_type
 _ROWS_A_PIECE = 4096
 _BYTES_PER_ENTRY = 600
 _BYTES_PER_ENTRY_COLUMN = 200
+_CHARGE_STEP_BYTES = 2**18
 _LARGE_BODY_BYTES = 2**20
 
 
@@ -124,16 +126,8 @@ class _Reader(NamedTuple):
         return {name: joined(each) for name, each in parts.items()}
 
     def _read_entries(self, entries: Iterable[Entry]) -> Readings:
-        kept = []
-        size = 0
-        for entry in entries:
-            if self.compacts:
-                entry = entry.compacted()
-                size += _BYTES_PER_ENTRY + _BYTES_PER_ENTRY_COLUMN * len(entry.columns)
-                size += 2 * sum(map(held_bytes, (entry.times, *entry.columns.values())))  # joining copies them
-            charge(size)
-            kept.append(entry)
-        return read_entries(kept, self.options, self.limits, self.faults)
+        entries = _compacted(entries) if self.compacts else with_checkpoints(entries)
+        return read_entries(list(entries), self.options, self.limits, self.faults)
 
     def _read_statistics(self, points: list[Any], label: Any) -> Readings:
         """CloudWatch's GetMetricStatistics: rows of one series, with a column for each statistic."""
@@ -155,6 +149,20 @@ class _Reader(NamedTuple):
         if len(zones) == 1:
             readings.zone = zone_of_type(pa.timestamp("s", zones.pop()))
         return readings
+
+
+def _compacted(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """What they hold is charged a step ahead."""
+    size = 0
+    charged = 0
+    for entry in map(Entry.compacted, entries):
+        size += _BYTES_PER_ENTRY + 2 * held_bytes(entry.times)  # joining the entries copies them
+        for column in entry.columns.values():
+            size += _BYTES_PER_ENTRY_COLUMN + 2 * held_bytes(column)
+        if size > charged:
+            charged = size + _CHARGE_STEP_BYTES
+            charge(charged)
+        yield entry
 
 
 def _with_percentiles(point: Any) -> Any:

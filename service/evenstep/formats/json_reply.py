@@ -1,8 +1,9 @@
 """JSON replies: the long table, grouped by id."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,40 +11,112 @@ import orjson
 import pyarrow as pa
 
 from evenstep.core.arrays import Array, Ints
-from evenstep.core.instants import DAY, HOUR, MICROSECOND, SECOND, UNITS
+from evenstep.core.instants import DAY, HOUR, MICROSECOND, MILLISECOND, SECOND, UNITS
 from evenstep.core.options import TimeFormat
-from evenstep.core.table import Result, Table
+from evenstep.core.table import Result
 from evenstep.errors import EvenstepError, InvalidInputError, error_from
+from evenstep.formats.chunks import Chunk, gathered
 from evenstep.formats.columns import plain, value_type
 from evenstep.formats.input_reply import InputColumns, for_text
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NS = np.dtype("M8[ns]")
-_CHUNK_BYTES = 2**20
+BLOCK_VALUES = 2**15
+"""So many values are about a chunk of text."""
+_LETTERS_PER_VALUE = 16
+_VALUES_PER_LIST = 8  # what a list costs while it waits, as an array object
+_SPELLED_ROWS = 2**17
 _EPOCH = date(1970, 1, 1)
 _FINEST_TABLE = 5 * SECOND
 
 
-def write_json(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
-    chunk = [b'{"series":[']
+_TimesOf = Callable[[int, int], Any]
+"""The times of the rows from a start to a stop, as orjson takes them."""
+
+
+def write_json(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
+    return gathered(_document(result, time_format))
+
+
+def _document(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
+    """Short series are written many at a time, and a long one in blocks."""
+    like_input = _LikeInput(result, time_format) if result.source else None
+    values_a_row = len(result.dtypes) + 1
+    values_a_series = values_a_row * _VALUES_PER_LIST + sum(map(len, result.dtypes)) // _LETTERS_PER_VALUE
+    waiting: list[dict[str, Any]] = []
     size = 0
     separator = b""
-    write = _series_like_input(result, time_format) if result.source else partial(_series, time_format=time_format)
+    yield b'{"series":['
     for piece in result.pieces:
-        for series in write(piece()):
-            chunk += separator, series
-            size = size + len(series)
-            separator = b","
-            if size > _CHUNK_BYTES:
-                yield b"".join(chunk)
-                chunk = []
+        table = piece()
+        offsets = table.offsets.tolist()
+        keys = like_input.keys(table.ids) if like_input else table.ids
+        input_times = like_input and like_input.times(table.times)
+        for name, key, step, start, stop in zip(table.ids, keys, table.steps, offsets, offsets[1:], strict=False):
+            values = (stop - start) * values_a_row + values_a_series + len(name) // _LETTERS_PER_VALUE
+            if waiting and size + values > BLOCK_VALUES:
+                yield from (separator, _items(waiting))
+                separator = b","
+                waiting = []
                 size = 0
-    errors = b"" if result.errors is None else b',"errors":' + errors_json(result.errors)
-    yield b"".join([*chunk, b"]", errors, b"}"])
+            if values > BLOCK_VALUES:
+                times_of = input_times or _times_in_blocks(table.times, start, stop, time_format)
+                yield separator
+                yield from _long_entry(key, step, times_of, table.columns, start, stop)
+                separator = b","
+            else:
+                times = input_times(start, stop) if input_times else _timestamps(table.times[start:stop], time_format)
+                columns = {column: array[start:stop] for column, array in table.columns.items()}
+                waiting.append(_entry(key, step, times, columns))
+                size += values
+    if waiting:
+        yield from (separator, _items(waiting))
+    if result.errors is None:
+        yield b"]}"
+    else:
+        yield b'],"errors":'
+        yield from errors_in_parts(result.errors)
+        yield b"}"
+
+
+def _items(values: Any) -> Chunk:
+    """A list or an array as JSON, without its brackets."""
+    return memoryview(orjson.dumps(values, option=_OPTIONS))[1:-1]
+
+
+def _long_entry(
+    key: str | int, step: str, times_of: _TimesOf, columns: dict[str, Array], start: int, stop: int
+) -> Iterator[Chunk]:
+    """What `_entry` gives, a block of values at a time."""
+    blocks = [(at, min(at + BLOCK_VALUES, stop)) for at in range(start, stop, BLOCK_VALUES)]
+    yield b'{"id":%b,"step":%b,"timestamps":' % (orjson.dumps(key), orjson.dumps(step))
+    yield from list_in_parts(times_of(*block) for block in blocks)
+    yield b',"columns":{'
+    for position, (name, values) in enumerate(columns.items()):
+        yield b"%b%b:" % (b"," if position else b"", orjson.dumps(name))
+        yield from list_in_parts(values[slice(*block)] for block in blocks)
+    yield b"}}"
+
+
+def list_in_parts(blocks: Iterable[Any]) -> Iterator[Chunk]:
+    """One JSON list of the items of these arrays or lists, none of which is empty."""
+    yield b"["
+    for position, block in enumerate(blocks):
+        if position:
+            yield b","
+        yield _items(block)
+    yield b"]"
+
+
+def errors_in_parts(errors: dict[str, EvenstepError]) -> Iterator[Chunk]:
+    """An error at a time, since each may repeat a long column name."""
+    return list_in_parts([{"id": name, **error.fields()}] for name, error in errors.items())
 
 
 def errors_json(errors: dict[str, EvenstepError]) -> bytes:
-    return orjson.dumps([{"id": name, **error.fields()} for name, error in errors.items()])
+    whole = io.BytesIO()
+    whole.writelines(errors_in_parts(errors))
+    return whole.getvalue()
 
 
 def errors_from_json(entries: list[dict[str, Any]]) -> dict[str, EvenstepError]:
@@ -64,31 +137,57 @@ def _timestamps(times: Ints, time_format: TimeFormat) -> Any:
     return times.view(_NS)
 
 
-def _series(table: Table, time_format: TimeFormat) -> Iterator[bytes]:
-    offsets = table.offsets.tolist()
-    for name, step, start, stop in zip(table.ids, table.steps, offsets, offsets[1:], strict=False):
-        timestamps = _timestamps(table.times[start:stop], time_format)
-        columns = {column: values[start:stop] for column, values in table.columns.items()}
-        yield orjson.dumps(_entry(name, step, timestamps, columns), option=_OPTIONS)
+def _finest(times: Ints) -> Ints:
+    """A time that needs as many decimals as any, or none if all are whole seconds.
+
+    The finest of some times decides how all are spelled, so a block that is spelled with it is spelled as the whole is.
+    """
+    finest = times[:0]
+    units = [SECOND, MILLISECOND, MICROSECOND]
+    for start in range(0, len(times), BLOCK_VALUES):
+        block = times[start : start + BLOCK_VALUES]
+        while units and (finer := block // units[0] * units[0] != block).any():
+            finest = block[finer][:1]
+            del units[0]
+    return finest
 
 
-def _series_like_input(result: Result, time_format: TimeFormat) -> Callable[[Table], Iterator[bytes]]:
-    """The keys stay as they are. Times are spelled as the input's, and an id that was a whole number is one."""
-    source = result.source
-    assert source is not None
-    like_input = InputColumns(for_text(source, time_format), (piece().times for piece in result.pieces))
-    ids = [plain(column) for column in source.ids.values() if pa.types.is_integer(value_type(column))]
-    numbers = ids[0].to_pylist() if len(ids) == len(source.ids) == 1 else None
+def _times_in_blocks(times: Ints, start: int, stop: int, time_format: TimeFormat) -> _TimesOf:
+    """For the series that has these rows."""
+    finest = _finest(times[start:stop])
+    return lambda low, high: _timestamps(np.concatenate([times[low:high], finest]), time_format)[: high - low]
 
-    def write(table: Table) -> Iterator[bytes]:
-        offsets = table.offsets.tolist()
-        times = like_input.whole_times(table.times)
-        for name, step, start, stop in zip(table.ids, table.steps, offsets, offsets[1:], strict=False):
-            columns = {column: values[start:stop] for column, values in table.columns.items()}
-            key = numbers[source.positions[name]] if numbers else name
-            yield orjson.dumps(_entry(key, step, times[start:stop].to_pylist(), columns), option=_OPTIONS)
 
-    return write
+class _LikeInput:
+    """For `schema=input`. Times are spelled as the input's, and an id that was a whole number is one."""
+
+    def __init__(self, result: Result, time_format: TimeFormat) -> None:
+        source = result.source
+        assert source is not None
+        self._columns = InputColumns(for_text(source, time_format), (piece().times for piece in result.pieces))
+        self._positions = source.positions
+        ids = [plain(column) for column in source.ids.values() if pa.types.is_integer(value_type(column))]
+        self._numbers = ids[0].to_pylist() if len(ids) == len(source.ids) == 1 else None
+
+    def keys(self, ids: list[str]) -> list[Any]:
+        return [self._numbers[self._positions[name]] for name in ids] if self._numbers else ids
+
+    def times(self, instants: Ints) -> _TimesOf:
+        """For rows that are asked for in order. They are spelled many series at a time."""
+        finest = _finest(instants)
+        spelled = pa.nulls(0)
+        first = 0
+        end = 0
+
+        def times_of(start: int, stop: int) -> Any:
+            nonlocal spelled, first, end
+            if stop > end:
+                first = start
+                end = max(stop, start + _SPELLED_ROWS)
+                spelled = self._columns.whole_times(np.concatenate([instants[first:end], finest]))
+            return spelled[start - first : stop - first].to_pylist()
+
+        return times_of
 
 
 def _entry(name: str | int, step: str, timestamps: Any, columns: dict[str, Any]) -> dict[str, Any]:

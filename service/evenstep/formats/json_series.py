@@ -54,7 +54,7 @@ class Entry(NamedTuple):
 def held_bytes(column: Column) -> int:
     """About how much memory a column takes."""
     if not isinstance(column, list):
-        return int(column.nbytes)
+        return int(column.nbytes if isinstance(column, np.ndarray) else column.get_total_buffer_size())
     with contextlib.suppress(RecursionError):
         return 8 * len(column) + object_bytes(msgspec.json.encode(list(filter(None, column))))
     return 8 * len(column)
@@ -186,6 +186,7 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
         known = Names(names)
         names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
     limits.check_table(sum(counts) + len(entries), len(names))
+    charge(sum(counts) * (16 + 8 * len(names)))
 
     time = TimeInput("timestamps", joined([entry.times for entry in entries]))
     times = parse_times(time, options)

@@ -49,6 +49,10 @@ def charge_parsing(text: bytes) -> None:
 
 def parse(text: bytes, place: str) -> Any:
     charge_parsing(text)
+    return _parse(text, place)
+
+
+def _parse(text: bytes, place: str) -> Any:
     try:
         return _DECODER.decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
@@ -74,10 +78,12 @@ def lines(body: bytes) -> Iterator[Any]:
     number = 0
     while start < len(body):
         stop = body.find(b"\n", start + _PIECE_BYTES) + 1 or len(body)
-        for line in with_checkpoints(body[start:stop].splitlines()):
+        piece = body[start:stop]
+        charge_parsing(piece)
+        for line in with_checkpoints(piece.splitlines()):
             number += 1
             if line.strip():
-                yield parse(line, f"line {number}")
+                yield _parse(line, f"line {number}")
         if (start := stop) < len(body):
             _release_gil()
 

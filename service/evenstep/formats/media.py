@@ -11,6 +11,7 @@ from evenstep.core.options import Options, TimeFormat
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import UnsupportedFormatError, quote
+from evenstep.formats import chunks
 from evenstep.formats.accept import choose_media
 from evenstep.formats.arrow_body import read_arrow
 from evenstep.formats.arrow_reply import write_arrow, write_parquet
@@ -36,7 +37,7 @@ class Media(StrEnum):
     XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
-Chunk = bytes | memoryview
+Chunk = chunks.Chunk
 QUICK_BODY_BYTES = 2**16
 """Text within this is decoded in a millisecond or so."""
 REPLY_MEDIA = (Media.JSON, Media.CSV, Media.ARROW, Media.PARQUET)
@@ -110,10 +111,10 @@ def encode(result: Result, media: Media, time_format: TimeFormat) -> Iterator[Ch
     result = at_input_dates(result)
     match media:
         case Media.CSV:
-            return write_csv(result, time_format)
+            return chunks.split(write_csv(result, time_format))
         case Media.ARROW:
-            return write_arrow(result)
+            return chunks.split(write_arrow(result))
         case Media.PARQUET:
-            return write_parquet(result)
+            return chunks.split(write_parquet(result))
         case _:
             return write_json(result, time_format)

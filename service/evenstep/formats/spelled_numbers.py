@@ -26,6 +26,7 @@ NO_READING = f"{MISSING}|{MARKS}"
 # How a value is written. Each unit has a form of its own, from FIRST_UNIT on.
 PLAIN, STATE, FIRST_UNIT = range(3)
 NO_FORM = np.iinfo(np.int64).max
+_STATE_VALUES = pa.array(STATES.values())
 _BYTES_PER_TEXT = 100
 _COPIES_OF_TEXT = 5
 
@@ -33,7 +34,7 @@ _COPIES_OF_TEXT = 5
 def states_of(texts: pa.Array) -> Floats:
     """1 or 0 for a word such as on or off, else NaN."""
     found = pc.index_in(texts, pa.array(list(STATES), texts.type))
-    return np.array(to_numpy(pa.array(STATES.values()).take(found)))
+    return np.array(to_numpy(_STATE_VALUES.take(found)))
 
 
 class _Spellings:

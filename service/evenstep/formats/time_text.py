@@ -38,6 +38,7 @@ _BASIC_FORMS = (
 TIME = rf"{DATE}(?:{_BEFORE_CLOCK}\d\d?(?:[:z+-].*)?|(?:{UNTIL}|/){DATE})?|\d{{8}}t\d{{4}}.*"
 # Abbreviations that name one offset each, in hours.
 _ABBREVIATIONS = {"wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3}
+_BYTES_PER_TEXT = 200  # its fields, as text and as numbers
 _BYTES_PER_DATE = 400  # its text and its match, as Python objects
 _ZONE = re.compile(
     r"(?:z|utc|gmt)? ?(?:([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?(?: [a-z]{3,5}| ?[\[(].*[\])])?)?", re.ASCII
@@ -57,6 +58,7 @@ class SpelledTimes(NamedTuple):
 
 def parse_spelled_times(texts: pa.Array, dayfirst: bool | None) -> SpelledTimes:
     """From tidied text."""
+    charge(_BYTES_PER_TEXT * len(texts) + 5 * texts.nbytes)
     for pattern, replacement in _BASIC_FORMS:
         texts = replaced(texts, pattern, replacement)
     parts = extracted(texts, rf"(?s)^(?P<date>.*?)(?:{_BEFORE_CLOCK}{CLOCK})?$")

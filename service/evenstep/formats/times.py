@@ -42,8 +42,8 @@ _has_offset = re.compile(r":.*[Z+-]").search
 _is_midnight = re.compile(r".{10}[T ]00:00(?::00(?:\.0*)?)?[Z+-].*").fullmatch
 _SPACED_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$")
 _LONGEST_TIME = 100
-_BYTES_PER_SPELLED_ROW = 64
-_BYTES_PER_SPELLING = 250
+_BYTES_PER_SPELLED_ROW = 48
+_BYTES_PER_SPELLING = 48
 _FEW = 64
 _EPOCH = r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?"
 
@@ -181,7 +181,7 @@ def _from_clean_text(column: Column, first: str) -> Times | None:
 
 def _from_any_text(name: str, column: Column, options: Options, from_text: bool, tight: bool = False) -> Times:
     values, rows = distinct(column)
-    charge(_BYTES_PER_SPELLED_ROW * len(rows) + _BYTES_PER_SPELLING * len(values) + 4 * values.nbytes)
+    charge(_BYTES_PER_SPELLED_ROW * len(rows) + _BYTES_PER_SPELLING * len(values) + 3 * values.nbytes)
     texts = tidy(values)
     if (starts := interval_starts(texts, tight)) is not None:
         if options.snap == "end":

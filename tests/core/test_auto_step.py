@@ -105,6 +105,20 @@ def test_a_given_step_or_snap_is_not_second_guessed():
     assert [only(body, query)["value"][0] for query in ("", "snap=floor", "step=1min")] == [0, 0.5, 0.5]
 
 
+@pytest.mark.parametrize("clock", ["23:00", "23:59", "23:59:59.999"])
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin"])
+def test_readings_at_the_end_of_each_day_keep_their_dates(clock, zone):
+    days = pd.date_range("2026-03-27", periods=5)
+    frame = pd.DataFrame({"day": [f"{day:%Y-%m-%d} {clock}" for day in days], "x": range(5)})
+    assert transform(frame, tz=zone)["timestamp"].tolist() == days.tz_localize(zone).tolist()
+    assert dates(only(numbered(frame["day"].tolist())))[0] == "2026-03-27"
+
+
+def test_a_mean_over_time_is_not_shifted_by_a_clock_that_jitters():
+    body = series([0, 100, 0, 0], ["2026-03-02 00:00", "2026-03-02 00:57", "2026-03-02 02:00", "2026-03-02 03:00"])
+    assert only(body, "agg=time_mean")["value"] == pytest.approx([5, 100, 0, 0])
+
+
 def test_readings_on_their_labels_hold_from_there():
     body = numbered(["2025-01-06 10:00", "2025-01-06 10:01", "2025-01-06 10:02"])
     assert only(body, "agg=time_mean")["value"] == [0, 1, 2]

@@ -81,12 +81,14 @@ def _aligned(first: Ints, early: Ints, late: Ints, lengths: Ints, spec: GridSpec
 def has_jitter(first: Array, early: Array, late: Array, lengths: Array) -> Array:
     """Whether every reading is near a multiple of the length, and some before it. For ints or arrays.
 
-    If none is before its label, `floor` gives the same cells as `nearest`.
+    If none is before its label, `floor` gives the same cells as `nearest`. In cells of whole days, readings that are
+    all before their labels are dated at the day's end, as by 23:59:59, and keep their dates.
     """
     tolerance = lengths // JITTER_PARTS
     offset = (first + tolerance) % lengths - tolerance
     earliest = offset + early
-    return (earliest < 0) & (earliest >= -tolerance) & (offset + late <= tolerance)
+    latest = offset + late
+    return (earliest < 0) & (earliest >= -tolerance) & (latest <= tolerance) & ((latest >= 0) | (lengths % DAY != 0))
 
 
 def week_phases(first: Array, early: Array, late: Array, lengths: Array, spec: GridSpec) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -103,7 +103,9 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     defaults = pipeline.model.defaults if pipeline.model else {}
     options = parse_options({**defaults, **requested, **pipeline.options})
 
-    spec = GridSpec(options.step, snap=options.snap, is_unanchored=options.origin is None, holidays=_holidays(options))
+    spec = GridSpec(
+        options.step, snap=_snap(options), is_unanchored=options.origin is None, holidays=_holidays(options)
+    )
     return _checked(_with_times(Query(pipeline, options, spec, None), options, None))
 
 
@@ -130,6 +132,12 @@ def _with_times(query: Query, options: Options, base: Query | None) -> Query:
     }
     since = times.pop("since", None)
     return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since, base)
+
+
+def _snap(options: Options) -> Literal["floor", "nearest", "end"] | None:
+    """A mean over time needs cells that start at their labels. Centred on them, each would blend two readings."""
+    aggs = options.agg.values() if isinstance(options.agg, dict) else [options.agg]
+    return options.snap or ("floor" if "time_mean" in aggs else None)
 
 
 def _holidays(options: Options) -> str | None:

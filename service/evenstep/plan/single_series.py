@@ -128,7 +128,7 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
         tolerance = width // JITTER_PARTS
         from_label = (times.item(0) - phase + tolerance) % width - tolerance
         if regular:
-            nearest = from_label < 0
+            nearest = has_jitter(from_label, 0, 0, width)
         elif from_label <= tolerance:
             nearest = has_jitter(from_label, *single_series_drift(times, width), width)
     first_cell, last_cell, origin = even_cells(first, last, phase, width, nearest, spec)

@@ -20,7 +20,7 @@ def as_utf8(body: bytes, charset: str, limits: Limits) -> bytes:
     if marked != "utf-8" and not charset.endswith(("le", "be")):
         charset = marked.removesuffix("-sig")
     try:
-        codec = codecs.lookup(charset).name
+        codec = charset if charset == "utf-8" else codecs.lookup(charset).name
         if codec in _NOT_CHARSETS:
             raise LookupError(codec)
         if codec != "utf-8" or not _is_utf8(body):

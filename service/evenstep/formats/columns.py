@@ -157,7 +157,7 @@ def cast(column: Column, kind: pa.DataType) -> Column | None:
     checkpoint()
     try:
         if isinstance(column, pa.Array):
-            return _as_type(column, kind)
+            return _CAST.call([column], _cast_options(kind))
         column[:1].cast(kind)  # a failing cast goes on to the end, so try one value first
         return pa.chunked_array(parallel_map(partial(_cast_chunk, kind=kind), column.chunks), kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

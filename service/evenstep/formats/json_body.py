@@ -13,7 +13,6 @@ from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
-from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.json_frames import JsonFrame, frame_of, of_bare_lists, transposed
 from evenstep.formats.json_series import (
@@ -126,7 +125,7 @@ class _Reader(NamedTuple):
         return {name: joined(each) for name, each in parts.items()}
 
     def _read_entries(self, entries: Iterable[Entry]) -> Readings:
-        entries = _compacted(entries) if self.compacts else with_checkpoints(entries)
+        entries = _compacted(entries) if self.compacts else entries
         return read_entries(list(entries), self.options, self.limits, self.faults)
 
     def _read_statistics(self, points: list[Any], label: Any) -> Readings:

@@ -51,7 +51,7 @@ def _document(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
         table = piece()
         offsets = table.offsets.tolist()
         keys = like_input.keys(table.ids) if like_input else table.ids
-        input_times = like_input and like_input.times(table.times)
+        times_of = like_input.times(table.times) if like_input else _native_times(table.times, time_format)
         for name, key, step, start, stop in zip(table.ids, keys, table.steps, offsets, offsets[1:], strict=False):
             values = (stop - start) * values_a_row + values_a_series + len(name) // _LETTERS_PER_VALUE
             if waiting and size + values > BLOCK_VALUES:
@@ -60,12 +60,12 @@ def _document(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
                 waiting = []
                 size = 0
             if values > BLOCK_VALUES:
-                times_of = input_times or _times_in_blocks(table.times, start, stop, time_format)
+                blocks_of = times_of or _times_in_blocks(table.times, start, stop, time_format)
                 yield separator
-                yield from _long_entry(key, step, times_of, table.columns, start, stop)
+                yield from _long_entry(key, step, blocks_of, table.columns, start, stop)
                 separator = b","
             else:
-                times = input_times(start, stop) if input_times else _timestamps(table.times[start:stop], time_format)
+                times = times_of(start, stop) if times_of else _timestamps(table.times[start:stop], time_format)
                 columns = {column: array[start:stop] for column, array in table.columns.items()}
                 waiting.append(_entry(key, step, times, columns))
                 size += values
@@ -150,6 +150,18 @@ def _finest(times: Ints) -> Ints:
             finest = block[finer][:1]
             del units[0]
     return finest
+
+
+def _native_times(times: Ints, time_format: TimeFormat) -> _TimesOf | None:
+    """If orjson can spell all of a table's times itself, no series needs a check of its own."""
+    if time_format != "iso":
+        return None
+    for start in range(0, len(times), BLOCK_VALUES):
+        block = times[start : start + BLOCK_VALUES]
+        if np.count_nonzero(block // MICROSECOND * MICROSECOND != block):  # faster than a remainder
+            return None
+    stamps = times.view(_NS)
+    return lambda start, stop: stamps[start:stop]
 
 
 def _times_in_blocks(times: Ints, start: int, stop: int, time_format: TimeFormat) -> _TimesOf:

@@ -27,6 +27,8 @@ from evenstep.formats.times import TimeInput, check_times, parse_times
 
 Shape = TypeVar("Shape")
 
+_ENTRIES_PER_CHECKPOINT = 256
+
 SHAPES = (
     'send {"series": [{"id", "timestamps", "values"}]}, a list of row objects, a pandas frame, '
     "or a reply of Prometheus, Graphite or CloudWatch"
@@ -77,6 +79,8 @@ def compacted(values: list[Any]) -> Column:
 
 def series_entries(items: Iterable[Any], count: int, faults: Faults) -> Iterator[Entry]:
     for number, item in enumerate(items, 1):
+        if number % _ENTRIES_PER_CHECKPOINT == 0:
+            checkpoint()
         if not isinstance(item, dict):
             raise InvalidInputError(f"entry {number} of 'series' is {quote(item)}, not an object; {SHAPES}")
         name = item.get("id")
@@ -147,6 +151,7 @@ def _converted(item: Any, shape: type[Shape], what: str) -> Shape:
 
 
 def prometheus_entry(item: Any) -> Entry:
+    checkpoint()
     series = _converted(item, _PrometheusSeries, "a Prometheus range-query result")
     name = series.metric.pop("__name__", "")
     labels = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in sorted(series.metric.items()))
@@ -203,6 +208,8 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
 
 def _value_columns(entries: list[Entry], names: list[str], offsets: Ints) -> dict[str, Column]:
     """A column is missing in the rows of the entries that lack it, and those entries cost it no step."""
+    with contextlib.suppress(KeyError):  # mostly every entry has every column
+        return {name: joined([entry.columns[name] for entry in entries]) for name in with_checkpoints(names)}
     holders: dict[str, list[int]] = {name: [] for name in names}
     for index, entry in enumerate(with_checkpoints(entries)):
         for name in entry.columns:
@@ -235,11 +242,15 @@ def _scattered(values: Column, rows: Ints, length: int) -> Column:
 def joined(parts: list[Any]) -> Column:
     if len(parts) == 1:
         return parts[0]
-    if parts and all(isinstance(part, np.ndarray) for part in parts):
+    types = set(map(type, parts))
+    if types == {np.ndarray}:
         return np.concatenate(parts)
-    if parts and all(isinstance(part, pa.Array) and part.type == parts[0].type for part in parts):
+    if len(types) == 1 and all(isinstance(part, pa.Array) and part.type == parts[0].type for part in parts):
         return pa.concat_arrays(parts)
-    return list(chain.from_iterable(part if isinstance(part, list) else _as_json(part) for part in parts))
+    values = []
+    for part in parts:
+        values += part if isinstance(part, list) else _as_json(part)
+    return values
 
 
 def _as_json(array: Any) -> list[Any]:

@@ -62,7 +62,8 @@ def read_with_roles(
     if not columns:
         raise no_readings()
     length = len(next(iter(columns.values())))
-    charge(length * (_BYTES_PER_ROW + 8 * len(columns)))
+    lists = sum(isinstance(column, list) for column in columns.values())  # each is held until its numbers are read
+    charge(length * (_BYTES_PER_ROW + 8 * (len(columns) + lists)))
     columns = {name: without_runs(column) for name, column in columns.items()}
     if length == 0:
         return _read_empty(columns, options, faults)

@@ -42,13 +42,18 @@ from evenstep.formats.spelled_numbers import (
     states_of,
 )
 
-_JSON_NUMBERS = list[float | None]
 _COMMONEST_MISSING = ["", "NA", "N/A", "null", "unavailable", "unknown"]
 _ROWS_A_GROUP = 2**13
 _MOST_COLUMNS_A_GROUP = 128
 _FEW_CODES = 16
 _BYTES_PER_MIXED_VALUE = 100
 _BYTES_PER_SPELLED_ROW = 24
+
+
+class _JsonNumbers(msgspec.Struct, array_like=True, gc=False):
+    """msgspec keeps what it learns of a struct's types, but studies a bare `list[...]` on every call."""
+
+    values: list[float | None]
 
 
 def read_numbers(
@@ -109,7 +114,7 @@ def _to_floats(column: Column) -> Floats:
 def plain_numbers(values: list[Any]) -> Floats | None:
     """None unless every value is a number or null. NumPy alone would take `true` and "2" as well."""
     try:
-        return np.array(msgspec.convert(values, _JSON_NUMBERS), np.float64)
+        return np.fromiter(msgspec.convert((values,), _JsonNumbers).values, np.float64, len(values))
     except msgspec.ValidationError:
         return None
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,6 +135,11 @@ def _parse(name: str, column: Column, options: Options, from_text: bool) -> Time
     if len(column) == 0:
         return Times(np.empty(0, np.int64), Kind.ZONED, zone_of_type(value_type(column)))
     kind = value_type(column)
+    if is_text(kind):
+        first = str(column[0].as_py())[:_LONGEST_TIME]
+        tight = has_tight_intervals(column, first)
+        clean = None if tight else _from_clean_text(column, first)
+        return clean or _from_any_text(name, column, options, from_text, tight)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return from_typed(plain(column), zone_of_type(kind))
     if is_number(kind):
@@ -143,22 +149,22 @@ def _parse(name: str, column: Column, options: Options, from_text: bool) -> Time
         column = column.cast(pa.string())
     elif pa.types.is_null(kind):
         column = column.cast(pa.string())
-    elif not is_text(kind):
+    else:
         raise InvalidInputError(
             f"column {quote(name)} holds {str(kind)[:80]}, not times; name the right one with time_column",
             code="invalid_time",
             column=name,
         )
-    elif has_tight_intervals(column, first := str(column[0].as_py())[:_LONGEST_TIME]):
-        return _from_any_text(name, column, options, from_text, tight=True)
-    elif (clean := _from_clean_text(column, first)) is not None:
-        return clean
     return _from_any_text(name, column, options, from_text)
 
 
 def _to_arrow(values: list[Any]) -> pa.Array:
     types = {type(values[0])} if values and isinstance(values[0], str) else set(map(type, values))
-    with contextlib.suppress(pa.ArrowException, OverflowError):
+    with contextlib.suppress(pa.ArrowException, OverflowError, struct.error):
+        if types == {int}:  # several times as fast as Arrow's own conversion
+            return pa.Array.from_buffers(
+                pa.int64(), len(values), [None, pa.py_buffer(struct.pack(f"{len(values)}q", *values))]
+            )
         if types <= {str, int, float}:
             return pa.array(values, pa.string() if str in types else pa.float64() if float in types else pa.int64())
     return as_text(values)

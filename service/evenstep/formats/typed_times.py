@@ -18,6 +18,7 @@ from evenstep.formats.columns import (
 
 Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
 
+_FEW = 2048
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _UNIT_SIZES = np.array(list(UNITS.values()))
 
@@ -65,10 +66,19 @@ def classified(ns: Ints, kinds: Array, in_range: Mask | bool, readable: Mask | b
     return Times(np.where(kinds >= Kind.LOCAL, ns, 0), np.broadcast_to(kinds, len(ns)))
 
 
+def _extremes(numbers: Array) -> tuple[float, float]:
+    if len(numbers) > _FEW:
+        return numbers.min(), numbers.max()
+    # These have a quarter of the fixed cost, but may copy the array.
+    return numbers[numbers.argmin()], numbers[numbers.argmax()]
+
+
 def within_range(ticks: Array, size: Array) -> Mask | bool:
     low, high = -(-EARLIEST // size), LATEST // size
-    if not isinstance(size, np.ndarray) and low <= ticks.min() and ticks.max() <= high:
-        return True
+    if not isinstance(size, np.ndarray):
+        least, most = _extremes(ticks)
+        if low <= least and most <= high:
+            return True
     return np.asarray((low <= ticks) & (ticks <= high))
 
 
@@ -98,7 +108,7 @@ def from_epoch(column: Column, unit: str | None) -> Times:
 
     units: Array = list(UNITS).index(unit) if unit else None
     if units is None:
-        least, most = _unit_range(float(numbers.min()), float(numbers.max()))
+        least, most = _unit_range(*map(float, _extremes(numbers)))
         units = least if least == most else _UNIT_BOUNDS.searchsorted(np.abs(numbers.astype(float)), "right")
     size = _UNIT_SIZES[units]
     in_range = within_range(numbers, size)

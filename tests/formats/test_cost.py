@@ -207,3 +207,16 @@ def test_an_index_past_a_shared_dictionary_is_refused():
     ids = (pa.DictionaryArray.from_arrays(pa.array([index]), words, safe=False) for index in (0, 9))
     body = stream(*(pa.record_batch({"id": each, "time": [1], "v": [1]}) for each in ids))
     assert error_of(body, media=Media.ARROW).code == "malformed_body"
+
+
+@pytest.mark.parametrize(("index", "ids"), [(1, ["a", "b"]), (9, None)])
+def test_runs_of_a_shared_dictionary(index, ids):
+    words = pa.array(["a", "b"])
+    values = (pa.DictionaryArray.from_arrays(pa.array([each]), words, safe=False) for each in (0, index))
+    kind = pa.run_end_encoded(pa.int64(), pa.dictionary(pa.int64(), pa.string()))
+    encoded = (pa.Array.from_buffers(kind, 2, [None], children=[pa.array([2]), each]) for each in values)
+    body = stream(*(pa.record_batch({"id": each, "time": [1, 2], "v": [1, 2]}) for each in encoded))
+    if ids:
+        assert readings_of(body, media=Media.ARROW).ids == ids
+    else:
+        assert error_of(body, media=Media.ARROW).code == "malformed_body"

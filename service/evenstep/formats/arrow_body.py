@@ -11,6 +11,7 @@ from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
+from evenstep.formats.columns import identity_of
 from evenstep.formats.long_table import by_name, read_table
 
 _FILE_MAGIC = b"ARROW1"
@@ -76,7 +77,15 @@ def _validate(column: pa.ChunkedArray) -> None:
         return
     as_bytes = _BINARY_OF_TEXT.get(column.type.id)
     if pa.types.is_dictionary(column.type):
-        _validate_dictionaries(column)
+        _validate_dictionaries(column.chunks)
+        return
+    if pa.types.is_run_end_encoded(column.type) and pa.types.is_dictionary(column.type.value_type):
+        _validate_dictionaries(chunk.values for chunk in column.chunks)
+        kind = pa.run_end_encoded(column.type.run_end_type, column.type.value_type.index_type)
+        for chunk in column.chunks:  # the runs, without their dictionary
+            checkpoint()
+            children = [chunk.run_ends, chunk.values.indices]
+            pa.Array.from_buffers(kind, len(chunk), [None], offset=chunk.offset, children=children).validate(full=True)
         return
     for chunk in column.chunks:
         checkpoint()
@@ -85,13 +94,13 @@ def _validate(column: pa.ChunkedArray) -> None:
         (chunk.view(as_bytes) if is_ascii else chunk).validate(full=True)
 
 
-def _validate_dictionaries(column: pa.ChunkedArray) -> None:
+def _validate_dictionaries(chunks: Iterable[pa.Array]) -> None:
     """Batches mostly share one dictionary, which Arrow would check again for each."""
     checked = None
-    for chunk in column.chunks:
+    for chunk in chunks:
         checkpoint()
         dictionary = chunk.dictionary
-        identity = (len(dictionary), [buffer and buffer.address for buffer in dictionary.buffers()])
+        identity = identity_of(dictionary)
         if identity != checked:
             dictionary.validate(full=True)
             checked = identity

@@ -106,7 +106,7 @@ def without_runs(column: Column) -> Column:
     if pa.types.is_nested(kind):
         return pa.nulls(len(column), pa.struct([]))
     charge(_BYTES_PER_RUN_ROW * len(column))
-    chunks = []
+    chunks: list[pa.Array] = []
     for chunk in getattr(column, "chunks", [column]) or [pa.nulls(0, column.type)]:
         checkpoint()
         values = _without_views(chunk.values.storage if isinstance(kind, pa.BaseExtensionType) else chunk.values)
@@ -114,7 +114,18 @@ def without_runs(column: Column) -> Column:
             values = values.dictionary_encode()
         rows = np.arange(chunk.offset, chunk.offset + len(chunk))
         chunks.append(values.take(chunk.run_ends.to_numpy().searchsorted(rows, "right")))
+    if pa.types.is_dictionary(kind) and all(
+        identity_of(each.dictionary) == identity_of(chunks[0].dictionary) for each in chunks
+    ):
+        # To join these chunks, Arrow would compare the dictionary with itself in full for each.
+        indices = stacked([each.indices for each in chunks])
+        chunks = [pa.DictionaryArray.from_arrays(indices, chunks[0].dictionary, ordered=kind.ordered)]
     return pa.chunked_array(chunks)
+
+
+def identity_of(array: pa.Array) -> tuple[int, int, list[int]]:
+    """Equal for arrays that are the same memory."""
+    return array.offset, len(array), [buffer.address for buffer in array.buffers() if buffer is not None]
 
 
 def _without_views(column: Column) -> Column:

@@ -14,6 +14,7 @@ from evenstep.core.instants import UNITS
 from evenstep.core.options import TimeFormat
 from evenstep.core.table import Result
 from evenstep.formats.arrow_reply import TIMESTAMP, Batches
+from evenstep.formats.chunks import Chunk
 from evenstep.formats.input_reply import for_text
 from evenstep.formats.json_reply import epoch_times
 
@@ -22,7 +23,7 @@ _FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
-def write_csv(result: Result, time_format: TimeFormat) -> Iterator[bytes]:
+def write_csv(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
     source = result.source and for_text(result.source, time_format)
     batches = Batches(replace(result, source=source), as_text=True)
     names = map(_inert, batches.schema.names)
@@ -35,15 +36,17 @@ def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> bytes:
+def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> Chunk:
     """The first `ids` columns are ids."""
     # Ids and times repeat, so each distinct one is spelled once.
     columns = batch.columns
     quoting = "none"
     for position in range(ids):
         column = pc.dictionary_encode(columns[position])
-        names = [_inert(name) for name in column.dictionary.to_pylist()]
-        columns[position] = pa.array(names, pa.string()).take(column.indices)
+        sent = column.dictionary.to_pylist()
+        names = list(map(_inert, sent))
+        if names != sent:
+            columns[position] = pa.array(names, pa.string()).take(column.indices)
         if _NEEDS_QUOTES.search("".join(names)):
             quoting = "needed"
     if columns[ids].type == TIMESTAMP:
@@ -55,7 +58,7 @@ def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> bytes:
         sink,
         pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting),
     )
-    return bytes(sink.getvalue().to_pybytes())
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def _spell(times: pa.Array, time_format: TimeFormat) -> pa.Array:

@@ -67,7 +67,7 @@ def test_typed_parts(media, write):
         ("d,h", ["2026-03-16,"], "invalid_time"),
         ("y,m,d", ["2026,2,30"], "invalid_time"),
         ("year,doy", ["2026,366"], "invalid_time"),
-        ("a,b,c,d", ["2026-03-16,1,2,3"], "invalid_option"),
+        ("a,b,c,d,e", ["2026-03-16,1,2,3,4"], "invalid_option"),
     ],
 )
 def test_parts_that_make_no_time(names, rows, code):

@@ -13,6 +13,7 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.columns import identity_of
 from evenstep.formats.long_table import by_name, read_table
+from evenstep.formats.pandas_periods import with_period_starts
 
 _FILE_MAGIC = b"ARROW1"
 _BINARY_OF_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
@@ -42,7 +43,7 @@ def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) ->
             _validate(column)
     except (pa.ArrowException, OSError, EOFError, struct.error, UnicodeError) as error:
         raise MalformedBodyError(f"the body is not a valid Arrow stream or file: {str(error)[:120]}") from None
-    return read_table(by_name(names, table.columns), options, faults)
+    return read_table(by_name(names, with_period_starts(table)), options, faults)
 
 
 def _check_messages(messages: Iterable[pa.ipc.Message], limits: Limits) -> None:

@@ -11,16 +11,20 @@ ID_NAMES = frozenset({"id", "unique_id", "item_id", "series", "entity_id"})
 _PARTS = {
     "year": r"year|yr|yyyy|yy|jahr",
     "quarter": r"quarter|qtr",
-    "month": r"month|mo|mon|mm|monat",
+    "month": r"month|mo|mon|mm|mnth|monat",
     "week": r"week|wk",
     "day_of_year": r"doy|yday|day ?of ?year",
     "day": r"day|dy|dd|day ?of ?month",
     "hour_ending": r"he|(?:hour|hr) ?end(?:ing)?",
-    "hour": r"hour|hr|hh|stunde|hour ?of ?day|hour ?beginning",
+    "hour": r"(?:hour|hr|hh|stunde|heure|h?ora|hour ?of ?day|hour ?beginning)(?: (?:utc|gmt|local|[a-z]{1,2}[sde]t))?",
     "minute": r"minute|mi|mn",
+    "second": r"second|sec|ss",
 }
 _find_part = re.compile("|".join(f"(?P<{part}>{pattern})" for part, pattern in _PARTS.items())).fullmatch
-_QUALITY = r"flags?|quality|qual|qc|qa|valid|ok|good|checked|verified|estimated|questionable|substituted|annotated"
+_QUALITY = (
+    r"(?:dst|qc|qa)?flags?|quality|qual|qc|qa|valid|ok|good|checked|verified|estimated|questionable|substituted"
+    r"|annotated"
+)
 _NOTE = r"notes?|comments?|remarks?|annotations?|description|message|status|attributes|bemerkung|kommentar"
 _CALENDAR = r"weekday|dow|day ?of ?week|day(?: name)?|month(?: name)?|holiday"
 _UNIT = r"units?|uom|einheit|currency|unit of measure(?:ment)?"
@@ -77,6 +81,11 @@ def names_a_key(name: str) -> bool:
 def names_a_subject(name: str) -> bool:
     """A thing that series are commonly kept for."""
     return _is(rf"(?:{_SUBJECT})(?: name)?", name)
+
+
+def names_a_numbering(name: str) -> bool:
+    """Numbers under such a name, such as "store_nbr", may label series."""
+    return _is(rf"(?:.* )?(?:id|serial)|.* (?:nbr|no|num|number)|(?:{_SUBJECT}|station|stn|channel)(?:id)?|depth", name)
 
 
 def names_a_name(name: str) -> bool:

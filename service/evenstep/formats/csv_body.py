@@ -1,5 +1,6 @@
 """CSV bodies, as people and spreadsheets save them. Every field is read as text, so that nothing is guessed."""
 
+import re
 from itertools import count
 
 import numpy as np
@@ -14,8 +15,10 @@ from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError, quote
 from evenstep.formats.checkpoints import with_checkpoints
+from evenstep.formats.column_names import names_a_time
 from evenstep.formats.columns import mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import DELIMITERS, Header, find_header
+from evenstep.formats.dates import DATE, LOOSE_PERIOD
 from evenstep.formats.long_table import TextSource, by_name, read_table
 from evenstep.formats.rows import no_readings
 from evenstep.formats.time_text import TIME
@@ -24,6 +27,11 @@ _SKIPPED_ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_FIELD = 12  # its offset in Arrow, and its number
 _SMALL_BODY_BYTES = 2**16
 _SAMPLE_POSITIONS = np.random.default_rng(0).random(1024)
+
+_MOST_FOOTER_ROWS = 20
+_LONGEST_REMARK = 100
+_holds_date = re.compile(rf"{DATE}|{LOOSE_PERIOD}").match
+_is_total = re.compile(r" *(?:(?:grand )?totals?|sum|summe|gesamt):? *", re.IGNORECASE).fullmatch
 
 
 def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DELIMITERS) -> Readings:
@@ -34,6 +42,7 @@ def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DE
     charge(_table_bytes(body, table.num_rows * table.num_columns))
 
     filler = _filler_rows(table, header)
+    filler[len(table) - _footer_length(table, header) :] = True
     kept = np.flatnonzero(~filler) if filler.any() else None
     if kept is not None:
         table = table.take(kept)
@@ -83,6 +92,8 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
         text = row.text.strip(f' \t"{header.delimiter}')
         if not text or text.startswith("#"):
             return "skip"
+        if row.actual_columns < row.expected_columns and _is_remark(text.split(header.delimiter)[0], header):
+            return "skip"
         ragged.append(row)
         return "error"
 
@@ -112,6 +123,24 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
     if ("\n" in last or "\r" in last) and body.endswith(last.replace('"', '""').encode()):
         raise MalformedBodyError(f"the CSV has a quote that is never closed, before {quote(last)}")
     return table
+
+
+def _is_remark(first_cell: str, header: Header) -> bool:
+    """Whether a row starts with words where its time should be."""
+    words = first_cell[:_LONGEST_REMARK].strip(' "').lower()
+    return words[:1].isalpha() and names_a_time(header.names[0]) and not _holds_date(words)
+
+
+def _footer_length(table: pa.Table, header: Header) -> int:
+    """How many rows at the end are totals, or notes in the first column alone."""
+    for length in range(min(_MOST_FOOTER_ROWS, len(table) - 1)):
+        row = len(table) - 1 - length
+        first = table.column(0)[row].as_py()
+        if not _is_remark(first, header):
+            return length
+        if not _is_total(first) and any(column[row].as_py().strip() for column in table.columns[1:]):
+            return length
+    return max(min(_MOST_FOOTER_ROWS, len(table) - 1), 0)
 
 
 def _filler_rows(table: pa.Table, header: Header) -> Mask:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from evenstep.core.budget import checkpoint
@@ -25,6 +25,7 @@ _SEARCHED_LINES = 500
 _SEARCHED_BYTES = 2**20
 _LONGEST_CELL = 100
 _MOST_SUBHEADINGS = 4
+_YEAR_AND_MONTH = {("year", "month"), ("Year", "Month"), ("YEAR", "MONTH")}
 _is_unit = re.compile(r".{0,6}|\[.*\]|\(.*\)").fullmatch
 _is_time = re.compile(TIME).fullmatch
 _is_number = re.compile(NUMBER).fullmatch
@@ -75,6 +76,8 @@ def find_header(body: bytes, time_columns: tuple[str, ...], delimiters: str = DE
                 return Header(delimiter, _names(lines, index, below), len(text[: last.end].encode()))
     if not text.strip():
         raise no_readings()
+    if delimiters == DELIMITERS and "|" in text:
+        return find_header(body, time_columns, "|")
     first_line = text.strip().splitlines()[0]
     raise MalformedBodyError(f"the CSV has no fields separated by commas, semicolons or tabs: {quote(first_line)}")
 
@@ -118,6 +121,7 @@ def _naming_a_time(lines: list[_Line], time_names: frozenset[str]) -> int | None
         checkpoint()
         names = with_checkpoints(line.cells)
         columns = [column for column, name in enumerate(names) if fold(name.lstrip("#")) in time_names]
+        columns = columns or [at for at, pair in enumerate(pairwise(line.cells)) if pair in _YEAR_AND_MONTH]
         if not columns or line.holds(_is_time):
             continue
         skipped = len(_subheadings(lines, index))
@@ -147,7 +151,8 @@ def _dates_across(lines: list[_Line]) -> int | None:
         if not line.is_comment and len(line.cells) - line.cells.count("") == fullest:
             dates = list(filter(names_a_date, with_checkpoints(line.cells)))
             is_first = not any(len(other.cells) == len(line.cells) and _is_names(other) for other in lines[:index])
-            is_wide = len(dates) > 1 and 2 * len(dates) >= min(fullest, 8) and not lines[index + 1].holds(_is_time)
+            are_enough = 2 * len(dates) >= min(fullest, 8) or list(filter(None, line.cells))[-3:] == dates
+            is_wide = len(dates) > 1 and are_enough and not lines[index + 1].holds(_is_time)
             return index if is_wide and is_first else None
     return None
 

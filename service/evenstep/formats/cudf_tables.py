@@ -33,7 +33,7 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
     unseen = [name for name, kind in kinds.items() if is_text(kind) and name not in seen]
     if unseen and (options.id_column is None or not options.value_columns or not options.time_column):
         return None
-    if roles.hour or roles.booleans or (roles.left_over and options.id_column is None):
+    if roles.hour or roles.booleans or roles.numbered or (roles.left_over and options.id_column is None):
         return None  # only the rows can settle the roles
     if not roles.ids and len(roles.values) > 1 and options.id_column is None and not options.value_columns:
         return None  # one of the values may number the series

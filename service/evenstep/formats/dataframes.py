@@ -11,6 +11,7 @@ from evenstep.core.source import Source
 from evenstep.errors import InvalidInputError
 from evenstep.formats.columns import Column, is_number
 from evenstep.formats.long_table import by_name
+from evenstep.formats.pandas_periods import with_period_starts
 
 Frame = TypeVar("Frame")
 
@@ -74,14 +75,15 @@ def frame_columns(frame: Any) -> dict[str, Column]:
     if is_polars_dataframe(frame):
         return by_name(frame.columns, map(_polars_column, frame.get_columns()))
     table = frame if isinstance(frame, pa.Table) else nw.from_native(frame).to_arrow()
-    return by_name(table.column_names, table.columns)
+    return by_name(table.column_names, with_period_starts(table))
 
 
 def with_index_as_columns(frame: Any) -> Any:
     by_name([str(name) for name in frame.columns], frame.columns)  # refuses two columns of one name
     index = frame.index
     levels = getattr(index, "levels", [index])
-    if any(name is not None and name not in frame.columns for name in index.names) or any(map(_holds_times, levels)):
+    is_named = any(name is not None and name not in frame.columns for name in index.names)
+    if is_named or any(map(_holds_times, (*levels, frame.columns))):
         # A level that is also a column, as after `set_index(drop=False)`, need not become one.
         wanted = [level for level, name in enumerate(index.names) if name is None or name not in frame.columns]
         return frame.reset_index(level=wanted if index.nlevels > 1 else None) if wanted else frame

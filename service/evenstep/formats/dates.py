@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from itertools import pairwise
 
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.checkpoints import with_checkpoints
@@ -24,7 +25,11 @@ _SPELLINGS = (
     r"(?P<year>\d{4})-?w(?P<week>\d\d)",
 )
 _DAY_OF_YEAR = r"(?P<year>\d{4})-d(?P<ordinal>\d{1,3})"  # as `time_parts` joins a year and its day
-_PATTERNS = [re.compile(_WEEKDAY + spelling, re.ASCII) for spelling in (*_SPELLINGS, _DAY_OF_YEAR)]
+_SHORT_MONTH = rf"(?P<month>{_MONTH})[-'](?P<year>\d\d)"
+_LOOSE_SPELLINGS = (_SHORT_MONTH, r"(?P<year>\d{4})[- ]?m(?P<month>\d\d?)", r"(?P<year>\d{4}) \[yr\d{4}\]")
+_PATTERNS = [re.compile(_WEEKDAY + spelling, re.ASCII) for spelling in (*_SPELLINGS, _DAY_OF_YEAR, *_LOOSE_SPELLINGS)]
+LOOSE_PERIOD = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _LOOSE_SPELLINGS)
+"""Periods such as Jan-26, which are also names of contracts. They are the time only if nothing else is."""
 DATE = _WEEKDAY + "(?:" + "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS) + ")"
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -36,9 +41,18 @@ def days_since_epoch(texts: list[str], dayfirst: bool | None) -> list[int | None
     found = [
         next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None) for text in with_checkpoints(texts)
     ]
+    _refuse_days_without_year([match for match in found if match and match.re.pattern.endswith(_SHORT_MONTH)])
     if dayfirst is None:
         dayfirst = _infer_dayfirst([match for match in found if match and "first" in match.re.groupindex])
     return [match and _days(match.groupdict(), dayfirst) for match in with_checkpoints(found)]
+
+
+def _refuse_days_without_year(dates: list[re.Match[str]]) -> None:
+    """Jan-26 is a month if the next date is mostly in another month."""
+    if 2 * sum(one["month"] == following["month"] for one, following in pairwise(dates)) >= max(len(dates) - 1, 1):
+        raise InvalidInputError(
+            f"{quote(dates[0][0])} could be a month or a day; write the year with four digits", code="ambiguous_time"
+        )
 
 
 def _infer_dayfirst(dates: list[re.Match[str]]) -> bool:

@@ -1,18 +1,17 @@
 """Columns that tell series apart, though no name or option says so. Reading on without them would mix the series."""
 
 from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from evenstep.core.arrays import Floats, Ints, Mask
+from evenstep.core.arrays import Floats, Ints
 from evenstep.core.budget import charge, checkpoint
-from evenstep.errors import InvalidInputError, quote
+from evenstep.core.names import fold
+from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import (
+    ID_NAMES,
     names_a_key,
     names_a_name,
     names_a_quantity,
@@ -20,13 +19,14 @@ from evenstep.formats.column_names import (
     names_a_unit,
     names_an_annotation,
 )
-from evenstep.formats.columns import Column, as_text, distinct, is_text, to_mask
+from evenstep.formats.columns import Column
 from evenstep.formats.content import Content, all_match
 from evenstep.formats.roles import Roles, several_ids
+from evenstep.formats.rows import Rows
+from evenstep.formats.timeline import BYTES_PER_ROW, SAMPLED_ROWS, Labels, Timeline
 
 _FEWEST_TIMES = 2
-_BYTES_PER_ROW = 48
-_SAMPLED_ROWS = 10_000
+_FEWEST_REMARKS = 4
 _MEASURE = (
     r".*[%°/].*|[kmg]?(?:wh?|va|var|varh|v|a|pa|bar|hz|j)|[cfk]|deg.*|celsius"
     r"|[cmk]?m[23³]?|[mk]?g|l|pp[mb]|rpm|psi|percent"
@@ -34,102 +34,9 @@ _MEASURE = (
 _LABELS = (Content.TEXT, Content.DIGITS, Content.MAYBE_NUMBER, Content.BINARY)
 
 
-class Labels(NamedTuple):
-    """A column as a number for each row, equal where the rows' values are."""
-
-    codes: Ints
-    size: int
-    """How many different values there are."""
-    blank: Mask
-
-    @classmethod
-    def of(cls, column: Column) -> "Labels":
-        charge(_BYTES_PER_ROW * len(column))
-        if isinstance(column, list):
-            column = as_text(column)
-        values, rows = distinct(column.cast(pa.binary(16)) if isinstance(column.type, pa.UuidType) else column)
-        blank = to_mask(values.is_null())
-        codes = rows
-        if is_text(values.type):
-            values = pc.utf8_trim_whitespace(values.fill_null("") if values.null_count else values)
-            blank = to_mask(pc.equal(values, ""))
-            trimmed, trimmed_of = distinct(values)
-            if len(trimmed) < len(values):
-                codes = trimmed_of[rows]
-        return cls(codes, int(np.count_nonzero(np.bincount(codes))), blank[rows])
-
-    def is_mostly_blank(self) -> bool:
-        return bool(2 * np.count_nonzero(self.blank) >= len(self.blank))
-
-    def varies_within(self, series: Ints, rows: Mask | slice = slice(None)) -> bool:
-        checkpoint()
-        codes = self.codes[rows]
-        one_of = np.zeros(series.max() + 1, np.int64)
-        one_of[series[rows]] = codes
-        return bool((one_of[series[rows]] != codes).any())
-
-
-class Timeline:
-    """A table's rows in order of series and time."""
-
-    def __init__(self, series: Ints, times: Ints) -> None:
-        charge(_BYTES_PER_ROW * len(times))
-        self.series = series
-        self._times = times
-        steps = np.diff(series)
-        is_sorted = ((steps > 0) | ((steps == 0) & (times[1:] >= times[:-1]))).all()
-        self._order: Ints | slice = slice(None) if is_sorted else np.lexsort((times, series))
-        self._same_series = (steps if is_sorted else np.diff(series[self._order])) == 0
-
-    @cached_property
-    def ties(self) -> Mask:
-        """Where a row has the series and time of the next."""
-        times = self._times[self._order]
-        return np.asarray(self._same_series & (times[1:] == times[:-1]))
-
-    def has_many_ties(self, among: Mask | bool = True) -> bool:
-        return bool(4 * np.count_nonzero(self.ties & among) >= len(self._times))
-
-    def ties_differ_in(self, labels: Labels) -> bool:
-        return self.has_many_ties(np.diff(labels.codes[self._order]) != 0)
-
-    def is_split_by(self, labels: Labels) -> bool:
-        """Whether the labels are series side by side: read together, or nearly so, or listed one after another."""
-        codes = labels.codes[self._order]
-        changes = self._same_series & (codes[1:] != codes[:-1])
-        if self.has_many_ties(changes):
-            return True
-        if 4 * np.count_nonzero(changes) < len(codes):
-            return False
-
-        keys = self.series * (labels.codes.max() + 1) + labels.codes
-        return self._is_listed_in_turn(keys) or self._is_read_nearly_together(keys)
-
-    def _is_listed_in_turn(self, keys: Ints) -> bool:
-        """Whether each label's rows are together in the table, yet their times interleave."""
-        if isinstance(self._order, slice):
-            return False
-        runs = keys[np.flatnonzero(np.diff(keys, prepend=-1))]
-        interleave = 2 * len(runs) <= len(keys) and len(runs) <= np.count_nonzero(np.diff(keys[self._order]))
-        return bool(interleave and len(np.unique(runs)) == len(runs))
-
-    def _is_read_nearly_together(self, keys: Ints) -> bool:
-        """Whether another label often follows far sooner than the gaps until a label's own next row would suggest."""
-        keys = keys[self._order][:_SAMPLED_ROWS]
-        times = self._times[self._order][:_SAMPLED_ROWS].astype(float)
-        by_label = np.argsort(keys, kind="stable")
-        recurs = np.diff(keys[by_label]) == 0
-        rows = by_label[:-1][recurs]
-        next_rows = by_label[1:][recurs]
-        if 2 * len(rows) < len(keys):
-            return False
-        usual_gaps = (times[next_rows] - times[rows]) / (next_rows - rows)
-        return bool((3 * (times[rows + 1] - times[rows]) < usual_gaps).mean() >= 0.4)
-
-
 def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[str, ...]:
     """Among `roles.candidates`. Empty if the table is one series."""
-    charge(len(times) * (_BYTES_PER_ROW + 9 * len(roles.candidates)))
+    charge(len(times) * (BYTES_PER_ROW + 9 * len(roles.candidates)))
     labels = {name: Labels.of(columns[name]) for name in roles.candidates}
     one_series = np.zeros(len(times), np.int64)
     if len(labels) == 1:
@@ -157,7 +64,7 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
     recurring = [name for name in rivals if labels[name].size < len(times)]
     if recurring and len(times) > 2 and times.min() < times.max():
         rivals = recurring
-    finest = max(rivals, key=lambda name: (labels[name].size, names_a_key(name), not names_a_name(name)))
+    finest = max(rivals, key=lambda name: _fitness(name, labels[name]))
     if any(labels[name].varies_within(labels[finest].codes) for name in rivals):
         raise several_ids(rivals)
 
@@ -169,6 +76,53 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
     if is_code_and_name or Timeline(series, times).is_split_by(labels[finest]):
         return (finest,)
     raise several_ids(rivals)
+
+
+def _fitness(name: str, labels: Labels) -> tuple[int, bool, bool, bool]:
+    return labels.size, not labels.blank.any(), names_a_key(name), not names_a_name(name)
+
+
+def splitting_numbers(columns: dict[str, Column], roles: Roles, rows: Rows, times: Ints) -> str | None:
+    """The first of `roles.numbered` whose values recur and tell series apart."""
+    for name in with_checkpoints(roles.numbered):
+        labels = Labels.of(columns[name])
+        if not 1 < labels.size <= len(times) // 2 or not labels.varies_within(series := rows.series()):
+            continue
+        if Timeline(series, times).is_split_by(labels):
+            return name
+    return None
+
+
+def refuse_remarks_as_id(name: str, rows: Rows, times: Ints) -> None:
+    """Text beside one unbroken series, such as its weather, is no id just because it is the only text.
+
+    Series that are read in turns change label at nearly every row, and those read at random have uneven times.
+    """
+    runs = len(rows.run_series)
+    comes_back = len(rows.ids) < runs and runs - 1 <= 0.8 * (len(times) - 1)
+    never_recurs = len(rows.ids) == len(times) >= _FEWEST_REMARKS
+    if not (comes_back or never_recurs) or not _is_monotonic(times[:SAMPLED_ROWS]):
+        return
+    if fold(name) in ID_NAMES or names_a_key(name) or names_a_subject(name) or not _is_monotonic(times):
+        return
+    gaps = np.diff(times[:SAMPLED_ROWS])
+    if never_recurs or np.mean(gaps == np.sort(gaps)[len(gaps) // 2]) >= 0.8:
+        raise several_ids([name])
+
+
+def _is_monotonic(times: Ints) -> bool:
+    return bool((times[1:] > times[:-1]).all() or (times[1:] < times[:-1]).all())
+
+
+def refuse_unfinished_time(roles: Roles, timeline: Timeline) -> None:
+    """For a time that was pieced together by names: rows that share it may differ in a part of another name."""
+    if timeline.has_many_ties():
+        raise InvalidInputError(
+            f"many rows share their {listed(roles.time)}; set time_column to all the parts of the time, "
+            "or to these to combine the rows",
+            code="ambiguous_column",
+            option="time_column",
+        )
 
 
 def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, timeline: Timeline) -> None:
@@ -194,13 +148,17 @@ def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, timeline: Tim
         else:
             hides = labels.size > 1 and timeline.is_split_by(labels)
         if hides:
-            raise InvalidInputError(
-                f"rows of one id differ in column {quote(name)}, as if they were several series; set id_column to "
-                f"{_option([*roles.ids, name])} to keep them apart, or to {_option(roles.ids)} to combine them",
-                code="ambiguous_column",
-                column=name,
-                option="id_column",
-            )
+            raise several_series(name, roles.ids)
+
+
+def several_series(name: str, ids: tuple[str, ...]) -> InvalidInputError:
+    return InvalidInputError(
+        f"rows of one id differ in column {quote(name)}, as if they were several series; set id_column to "
+        f"{_option([*ids, name])} to keep them apart, or to {_option(ids)} to combine them",
+        code="ambiguous_column",
+        column=name,
+        option="id_column",
+    )
 
 
 def _option(names: Iterable[str]) -> str:

@@ -45,6 +45,13 @@ _WHOLE_TIMES = (
     *(f"{date} {clock}" for date, clock in product(_DATES[1:], _CLOCKS)),
     *(_DIGIT_DATE + clock.replace(":{", "{") for clock in ("{hour:02}", _MINUTES, _SECONDS)),
 )
+_PART_TEMPLATES = {
+    "date": _DATES,
+    "clock": ("{clock}", *_CLOCKS, *(clock.replace(":{", "{") for clock in (_MINUTES, _SECONDS, *_CLOCKS[-2:]))),
+    "year": ("{year}", "{short_year:02}"),
+    "quarter": ("{quarter}", "{quarter:02}", "Q{quarter}"),
+    "month": ("{month}", "{month:02}", "M{month:02}"),
+}
 _OFFSET = re.compile(r":\d\d(?:[.,]\d+)? ?([+-]\d\d(?::?\d\d)?)$")
 _SAMPLED_ROWS = 32
 
@@ -123,7 +130,7 @@ def _spelling(column: Column, kind: Kind, rows: Ints, fields: _Fields) -> str:
 
 
 def _time_part(name: str, part: str, column: Column, rows: Ints, fields: _Fields) -> TimeColumn:
-    templates = {"date": _DATES, "clock": ("{clock}", *_CLOCKS)}.get(part, (f"{{{part}}}", f"{{{part}:02}}"))
+    templates = _PART_TEMPLATES.get(part, (f"{{{part}}}", f"{{{part}:02}}"))
     kind = _type_of(column)
     is_spelled = is_text(kind) or is_number(kind)
     template = _template(templates, _texts(column, rows), fields) if is_spelled else None

@@ -18,6 +18,9 @@ from evenstep.formats.long_table import by_name
 from evenstep.formats.roles import has_time_column
 
 _is_whole = re.compile(r"-?\d{1,19}", re.ASCII).fullmatch
+_ITEM = re.compile(r"""Timestamp\('([^']*)'(?:, \w+='[^']*')*\)|'([^'\\]*)'|"([^"\\]*)"|(-?\d+)""")
+_is_tuple = re.compile(rf"\((?:(?:{_ITEM.pattern}), )+(?:{_ITEM.pattern})\)").fullmatch
+_LONGEST_TUPLE = 1000
 _LEAST_EPOCH = 10**8
 _MILLISECONDS = range(10**11, 10**14)
 
@@ -33,6 +36,8 @@ class JsonFrame:
         """With the index as a column, unless it only numbers the rows."""
         if not self.index:
             return self.columns, options
+        if levels := _levels(self.index):
+            return by_name([*levels, *self.columns], [*levels.values(), *self.columns.values()]), options
         index = _keys_as_numbers(self.index)
         is_time = not options.time_column or fold(options.time_column[0]) not in map(fold, self.columns)
         name = "index"
@@ -50,6 +55,18 @@ class JsonFrame:
         return by_name(
             [name if name not in self.columns else "", *self.columns], [index, *self.columns.values()]
         ), options
+
+
+def _levels(keys: list[Any]) -> dict[str, Column]:
+    """A MultiIndex with times, whose keys pandas writes as Python prints tuples. Empty for any other index."""
+    if not all(
+        isinstance(key, str) and len(key) <= _LONGEST_TUPLE and _is_tuple(key) for key in with_checkpoints(keys)
+    ):
+        return {}
+    rows = [["".join(groups) for groups in _ITEM.findall(key)] for key in with_checkpoints(keys)]
+    if "Timestamp(" not in keys[0] or len(set(map(len, rows))) > 1:
+        return {}
+    return {f"level_{at}": list(level) for at, level in enumerate(zip(*rows, strict=True))}
 
 
 def _keys_as_numbers(keys: list[Any]) -> list[Any]:
@@ -103,6 +120,8 @@ def _is_index(outer: list[str], inner: list[str]) -> bool:
 
 def _rank(keys: list[str]) -> int:
     """How much some keys look like an index: 2 for times, 1 for row numbers, 0 for names."""
+    if keys and _levels(keys[:1]):
+        return 2
     numbers = _keys_as_numbers(keys)
     if keys and numbers is not keys:
         return 2 if max(map(abs, numbers)) >= _LEAST_EPOCH or all_match(keys, r"[12]\d{3}(?:\d\d){0,2}") else 1

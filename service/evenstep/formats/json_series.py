@@ -17,8 +17,11 @@ from evenstep.core.names import Names
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.changed_days import with_repeated_ends
 from evenstep.formats.checkpoints import with_checkpoints
+from evenstep.formats.column_names import names_a_unit, names_an_annotation
 from evenstep.formats.columns import Column
+from evenstep.formats.content import Content, content_of
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_text import object_bytes
 from evenstep.formats.numbers import plain_numbers, read_numbers
@@ -161,11 +164,19 @@ def prometheus_entry(item: Any) -> Entry:
 
 
 def graphite_entries(items: Iterable[Any]) -> Iterator[Entry]:
+    starts = set()
     for item in items:
         checkpoint()
         series = _converted(item, _GraphiteSeries, "a Graphite reply")
         if series.datapoints:
             times = [time for _, time in series.datapoints]
+            if (start := (series.target, str(times[0]))) in starts:
+                raise InvalidInputError(
+                    f"two series have the target {quote(series.target)}; give each its own, as aliasByNode does",
+                    code="invalid_id",
+                    series=series.target,
+                )
+            starts.add(start)
             yield Entry(series.target, times, {"value": [value for value, _ in series.datapoints]})
 
 
@@ -197,13 +208,30 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
     times = parse_times(time, options)
     check_times(time, times, rows)
     columns = _value_columns(entries, names, rows.run_offsets)
-    readings = rows.gather(times.ns, times.is_local(), times.local_zone, read_numbers(columns, rows, options))
+    ignored = () if options.value_columns else _text_columns(columns, options)
+    columns = {name: column for name, column in columns.items() if name not in ignored}
+    placed = with_repeated_ends(times, rows, options)
+    readings = rows.gather(placed.ns, placed.is_local(), placed.local_zone, read_numbers(columns, rows, options))
     readings.zone = times.zone
+    readings.ignored = ignored
     if options.schema == "input":
         are_numbered = entries and all(entry.is_numbered for entry in entries)
         ids = {"id": [int(name) for name in rows.ids] if are_numbered else pa.array(rows.ids, pa.string())}
         readings.source = describe_input(ids, rows.ids, time._replace(name="timestamp"), times, readings, options)
     return readings
+
+
+def _text_columns(columns: dict[str, Column], options: Options) -> tuple[str, ...]:
+    """Notes and flags beside the values. They cannot be ids, since each entry has its own."""
+    if len(columns) < 2:
+        return ()
+    texts = tuple(
+        name
+        for name, column in with_checkpoints(columns.items())
+        if len(column) and not isinstance(column[0], int | float) and (names_an_annotation(name) or names_a_unit(name))
+        if content_of(column, False, options.missing_values) is Content.TEXT
+    )
+    return texts if len(texts) < len(columns) else ()
 
 
 def _value_columns(entries: list[Entry], names: list[str], offsets: Ints) -> dict[str, Column]:

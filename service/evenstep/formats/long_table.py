@@ -14,15 +14,26 @@ from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.steps import FIXED
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.changed_days import with_counted_hours, with_repeated_ends
 from evenstep.formats.column_names import ID_NAMES, TIME_NAMES, names_an_annotation, time_part
 from evenstep.formats.columns import Column, is_number, is_text, take, value_type, without_runs
-from evenstep.formats.hidden_series import Labels, Timeline, choose_id, refuse_hidden_labels, refuse_numbered_series
+from evenstep.formats.content import all_match
+from evenstep.formats.hidden_series import (
+    choose_id,
+    refuse_hidden_labels,
+    refuse_numbered_series,
+    refuse_remarks_as_id,
+    refuse_unfinished_time,
+    several_series,
+    splitting_numbers,
+)
 from evenstep.formats.ids import reject_missing_ids, rows_by_id, without_id
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.numbers import read_numbers
-from evenstep.formats.roles import Roles, find_roles
+from evenstep.formats.roles import Roles, adds_up, find_roles, is_lettered
 from evenstep.formats.rows import Rows, count_from_one, no_readings
 from evenstep.formats.time_parts import join_time_parts
+from evenstep.formats.timeline import Labels, Timeline
 from evenstep.formats.times import TimeInput, check_times, parse_times
 from evenstep.formats.typed_times import Times
 from evenstep.formats.wide_table import date_columns, melt
@@ -99,13 +110,22 @@ def _read(
         roles = replace(roles, ids=(), ignored=(*roles.ids, *roles.ignored))
         rows = rows_of(())
     reject_missing_ids(rows, roles.ids)
-    if roles.hour and Timeline(rows.series(), times.ns).ties_differ_in(Labels.of(columns[roles.hour])):
-        roles = _with_hour(roles, roles.hour, options)
+    if roles.hour and (clock := _clock_parts(columns, roles, roles.hour, Timeline(rows.series(), times.ns))):
+        for part in clock:
+            roles = _with_part(roles, part, options)
         # In cells of whole days it does not matter whether an hour starts or ends its interval.
         by_day = options.step and options.step.unit != FIXED and options.snap is None
         time = _time_input(columns, roles.time, options.model_copy(update={"snap": "floor"}) if by_day else options)
         times = parse_times(time, options, from_text=text is not None)
+    times = with_counted_hours(time, times, options)
     check_times(time, times, rows)
+    if options.id_column is None and len(roles.ids) == 1:
+        refuse_remarks_as_id(roles.ids[0], rows, times.ns)
+    splitting = splitting_numbers(columns, roles, rows, times.ns)
+    if splitting and not roles.ids and is_lettered(columns[splitting]):
+        values_left = tuple(name for name in roles.values if name != splitting)
+        roles = replace(roles, ids=(splitting,), values=values_left, numbered=())
+        return _read(columns, roles, options, faults, text, number)
     if roles.left_over and options.id_column is None:
         refuse_hidden_labels(columns, roles, Timeline(rows.series(), times.ns))
 
@@ -114,6 +134,10 @@ def _read(
     numbers = read_numbers(values, rows, options, semicolons=bool(text and text.semicolons), hint=hint)
     if not roles.ids and options.id_column is None and not options.value_columns:
         refuse_numbered_series(numbers, times.ns)
+    if splitting and not adds_up(options):
+        raise several_series(splitting, roles.ids)
+    if not options.time_column and len(numbers) > 1 and time_part(roles.time[0]) == "year" and not adds_up(options):
+        refuse_unfinished_time(roles, Timeline(rows.series(), times.ns))
     # Apart from the numbers, so that their words do not send those down the slow path.
     numbers |= read_numbers({name: columns[name] for name in roles.booleans}, rows, options, hint=hint)
 
@@ -129,7 +153,8 @@ def _gather(
     numbers: dict[str, Floats],
     options: Options,
 ) -> Readings:
-    readings = rows.gather(times.ns, times.is_local(), times.local_zone, numbers)
+    placed = with_repeated_ends(times, rows, options)
+    readings = rows.gather(placed.ns, placed.is_local(), placed.local_zone, numbers)
     readings.zone = times.zone
     readings.ignored = roles.ignored
     if options.schema == "input":
@@ -159,12 +184,19 @@ def _with_id(roles: Roles, ids: tuple[str, ...]) -> Roles:
     )
 
 
-def _with_hour(roles: Roles, hour: str, options: Options) -> Roles:
-    """The hour stays a value too, as it is in a table with one row a day, unless the reply names it as a time."""
-    values = tuple(name for name in roles.values if name != hour or options.schema != "input")
-    left_over = {name: content for name, content in roles.left_over.items() if name != hour}
-    ignored = tuple(name for name in roles.ignored if name != hour)
-    return replace(roles, time=(*roles.time, hour), values=values or roles.values, left_over=left_over, ignored=ignored)
+def _clock_parts(columns: dict[str, Column], roles: Roles, hour: str, timeline: Timeline) -> list[str]:
+    """The hour and any minute, if rows of one date differ in them."""
+    minutes = [name for name in columns if time_part(name) == "minute" and name not in roles.ids]
+    parts = [hour, *(name for name in minutes[:1] if all_match(columns[name], r"[0-5]?\d(?:\.0)?"))]
+    return parts if any(timeline.ties_differ_in(Labels.of(columns[name])) for name in parts) else []
+
+
+def _with_part(roles: Roles, part: str, options: Options) -> Roles:
+    """The part stays a value too, as it is in a table with one row a day, unless the reply names it as a time."""
+    values = tuple(name for name in roles.values if name != part or options.schema != "input")
+    left_over = {name: content for name, content in roles.left_over.items() if name != part}
+    ignored = tuple(name for name in roles.ignored if name != part)
+    return replace(roles, time=(*roles.time, part), values=values or roles.values, left_over=left_over, ignored=ignored)
 
 
 def _is_sparse_note(ids: tuple[str, ...], rows: Rows, times: Ints) -> bool:

@@ -13,7 +13,7 @@ MISSING = r"|null|#?n/a|na|unavailable|unknown|[+-]?(?:nan|inf|infinity)"
 MARKS = (
     r"\.{1,3}|-{1,4}|"
     "[\u2013\u2014]"
-    r"|\?|\*+|n/e|n\.a\.?|none|<na>|\\n|missing|no ?data"
+    r"|\?|:|\*+|n/e|n\.a\.?|none|<na>|\\n|missing|no ?data"
     r"|#(?:div/0!|value!|num!|ref!|null!|name\?|nv)"
 )
 """These mean missing among numbers, but a column of nothing else may be text."""

@@ -18,6 +18,7 @@ from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.columns import Column
 from evenstep.formats.cudf_tables import HOST_ONLY
 from evenstep.formats.long_table import by_name, read_table
+from evenstep.formats.pandas_periods import with_period_starts
 
 _DECODED = ", once decoded,"
 _FOOTER_EXPANSION = 16
@@ -71,7 +72,7 @@ class ParquetBody:
             except (pa.ArrowNotImplementedError, OSError):
                 table = self._read_measuring()
             table.validate(full=True)
-            columns = by_name(table.column_names, table.columns)
+            columns = by_name(table.column_names, with_period_starts(table))
             columns |= self._wrapped_times([name for name in self._flat if name in self._int96])
         nested = pa.nulls(len(table), pa.struct([]))
         return read_table({name: columns.get(name, nested) for name in self.schema.names}, options, faults)

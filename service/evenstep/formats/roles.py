@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from evenstep.core.names import Names, fold
 from evenstep.core.options import Options
@@ -10,9 +11,12 @@ from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import (
     ID_NAMES,
     TIME_NAMES,
+    names_a_key,
+    names_a_numbering,
     names_a_quality,
     names_a_row_index,
     names_a_start,
+    names_a_subject,
     names_a_unit,
     names_an_annotation,
     names_an_end,
@@ -20,14 +24,19 @@ from evenstep.formats.column_names import (
 )
 from evenstep.formats.columns import Column, cell, sample
 from evenstep.formats.content import Content, all_match, content_of
+from evenstep.formats.dates import LOOSE_PERIOD
 from evenstep.formats.intervals import read_by_its_start
 from evenstep.formats.time_text import DIGIT_DATE, DIGIT_HOUR, DIGIT_MONTH
 
 _RECENT_EPOCH = r"(?:9[4-9]\d{7}|[12]\d{9})(?:\d{3}){0,3}(?:\.\d*)?"  # 2000 to 2065, in any unit
 _DATE_ALONE = r"[^:]{1,8}|[^:]*[-/ ][^:]*|[^:]*\.[^:]*\.[^:]*|[^:]*[t ]00:00(?::00(?:\.0*)?)?"
-_HOUR = r"(?:[01]?\d|2[0-4])(?:\.0)?"
+_HOUR = r"(?:[01]?\d|2[0-4])(?:[0-5][05])?(?:\.0)?"  # perhaps with a round minute, as in 930
+_DIGIT_CLOCK = r"(?:[01]?\d|2[0-4])(?:[0-5]\d){0,2}"
+_HOUR_RANGE = r"[0-2]?\d ?- ?[0-2]?\d"
+_is_lettered = re.compile(r"\d+[A-Za-z]{1,3}").fullmatch
+_HOUR_NAMES = frozenset({"hour", "hours"})
 _OUTPUT_FLAG = re.compile(r".+_(?:imputed|anomaly)", re.DOTALL)
-_MOST_TIME_COLUMNS = 5
+_MOST_TIME_COLUMNS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +57,8 @@ class Roles:
     """A column that completes the time, if rows of one date differ in it."""
     ignored: tuple[str, ...] = ()
     """The columns that are left out without the user saying so."""
+    numbered: tuple[str, ...] = ()
+    """Columns of numbers that may be labels, such as `store_id`. The rows may show that one tells series apart."""
 
 
 class _Finder:
@@ -61,7 +72,11 @@ class _Finder:
 
     def content(self, name: str) -> Content:
         if name not in self._contents:
-            self._contents[name] = content_of(self._columns[name], self._from_text, self._options.missing_values)
+            column = self._columns[name]
+            content = content_of(column, self._from_text, self._options.missing_values)
+            if content is Content.NUMBER and (names_a_key(name) or names_a_subject(name)) and is_lettered(column):
+                content = Content.TEXT
+            self._contents[name] = content
         return self._contents[name]
 
     def holding(self, *contents: Content) -> list[str]:
@@ -99,11 +114,13 @@ class _Finder:
         found = self.named(TIME_NAMES)
         if len(found) != 1 or self.content(found[0]) is Content.CLOCK:
             found = [name for name in found if self.content(name) is not Content.CLOCK]
+        if len(found) == 2 and (pair := self._date_and_digit_clock(found)):
+            return pair
         found = found or self.holding(Content.TIME) or self._matching(_RECENT_EPOCH)
         found = self._one_time(found or self._matching(f"{DIGIT_DATE}|{DIGIT_HOUR}"))
         if not found:
-            return self._time_parts() or self._one_time(self._matching(DIGIT_MONTH))
-        clocks = self.holding(Content.CLOCK) if self._is_dates_alone(found[0]) else []
+            return self._time_parts() or self._one_time(self._matching(DIGIT_MONTH) or self._texts(LOOSE_PERIOD))
+        clocks = (self.holding(Content.CLOCK) or self._hour_ranges()) if self._is_dates_alone(found[0]) else []
         clock = self._one_time(clocks)
         if len(clocks) > 1 and self._options.snap == "end":  # an end of 00:00 belongs to the next date
             raise read_by_its_start(clock[0])
@@ -156,6 +173,18 @@ class _Finder:
         contents = (Content.NUMBER,) if pattern is _RECENT_EPOCH else (Content.NUMBER, Content.DIGITS)
         return [name for name in self.holding(*contents) if all_match(self._columns[name], pattern)]
 
+    def _texts(self, pattern: str) -> list[str]:
+        return [name for name in self.holding(Content.TEXT) if all_match(self._columns[name], pattern)]
+
+    def _hour_ranges(self) -> list[str]:
+        return [name for name in self.named(_HOUR_NAMES) if all_match(self._columns[name], _HOUR_RANGE)]
+
+    def _date_and_digit_clock(self, names: list[str]) -> list[str]:
+        """Such as 20260131 under "date" and 0930 under "time"."""
+        date, clock = sorted(names, key=fold)
+        is_pair = (fold(date), fold(clock)) == ("date", "time") and all_match(self._columns[clock], _DIGIT_CLOCK)
+        return [date, clock] if is_pair and self._is_dates_alone(date) else []
+
     def _one_time(self, names: list[str]) -> list[str]:
         """An interval's start stands for it, or its end under `snap=end`."""
         if len(names) < 2:
@@ -178,10 +207,12 @@ class _Finder:
             parts.setdefault("minute" if part == "month" and part in parts else part, name)  # YYYY, MM, DD, hh, mm
         if "year" not in parts or not all_match(self._columns[parts["year"]], r"\d{4}(?:\.0)?"):
             return []
+        if "month" not in parts and (periods := self._texts(r"m\d\d")):
+            parts["month"] = periods[0]
         dates = (("month", "day"), ("day_of_year",), ("month",), ("quarter",), ("week",), ())
         chosen = ["year", *next(date for date in dates if parts.keys() >= set(date))]
         if chosen[-1].startswith("day") and (hour := next((h for h in ("hour", "hour_ending") if h in parts), None)):
-            chosen += [hour, "minute"] if "minute" in parts else [hour]
+            chosen += [hour, *takewhile(parts.__contains__, ("minute", "second"))]
         return [parts[part] for part in chosen]
 
     def _is_row_index(self, name: str) -> bool:
@@ -190,6 +221,21 @@ class _Finder:
     def _is_dates_alone(self, name: str) -> bool:
         column = self._columns[name]
         return all_match(column[:1], _DATE_ALONE) and all_match(column, _DATE_ALONE)  # one row mostly settles it
+
+
+def is_lettered(column: Column) -> bool:
+    """Whether it starts with text such as 2A, which is an amount in one table and a label in another."""
+    first = cell(column, 0) if len(column) else None
+    return isinstance(first, str) and _is_lettered(first) is not None
+
+
+def _may_be_labels(name: str, column: Column, options: Options) -> bool:
+    return is_lettered(column) or (names_a_numbering(name) and not adds_up(options))
+
+
+def adds_up(options: Options) -> bool:
+    """Rows of several series, or of a finer time, still add up to a true total."""
+    return options.agg in ("sum", "count")
 
 
 def _may_be_no_id(name: str) -> bool:
@@ -222,7 +268,9 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
         )
     if len(time) > _MOST_TIME_COLUMNS:
         raise InvalidInputError(
-            "time_column takes at most a year, month, day, hour and minute", code="invalid_option", option="time_column"
+            "time_column takes at most a year, month, day, hour, minute and second",
+            code="invalid_option",
+            option="time_column",
         )
 
     if ids is None:
@@ -232,6 +280,9 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
     if ids is None:
         found, candidates = finder.find_id()
         ids = finder.claim(found)
+    numbers = finder.numbers() if options.id_column is None and not values else []
+    may_label = len(numbers) > 1  # else it is the value
+    numbered = tuple(name for name in numbers if may_label and _may_be_labels(name, columns[name], options))
     values = values or finder.claim(finder.numbers() or finder.holding(Content.DIGITS))
     if not values:
         others = [name for name in columns if name not in time and fold(name) not in ID_NAMES and len(columns[name])]
@@ -247,4 +298,5 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
     booleans = () if options.value_columns else finder.find_booleans()
     measured = set(booleans)
     ignored = tuple(name for name in left_over if name not in measured)
-    return Roles(time, ids, values, left_over, tuple(candidates), booleans, None if hour in ids else hour, ignored)
+    hour = None if hour in ids else hour
+    return Roles(time, ids, values, left_over, tuple(candidates), booleans, hour, ignored, numbered)

@@ -18,6 +18,7 @@ _UTC = re.compile(r"(?:etc/)?(?:utc|uct|gmt[+-]?0?|zulu|universal|greenwich)|z|[
 _OFFSET = re.compile(r"([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
 _OFFSET_IN_NAME = re.compile(rf"(?<!etc/)(?:utc|gmt) ?{_OFFSET.pattern}(?![\d.,])", re.ASCII)
 _UTC_IN_NAME = re.compile(r"(?<![a-z/])(?:utc|gmt)(?![a-z/]| ?[+-])")
+_PLACE_IN_NAME = re.compile(r"(?:africa|america|asia|atlantic|australia|europe|indian|pacific)(?:/[a-z_-]+){1,2}")
 _ZONES_IN_NAMES = {
     "cet/cest": "Europe/Berlin",
     "mez/mesz": "Europe/Berlin",
@@ -61,6 +62,8 @@ def _zone_in(name: str) -> str | None:
         return fixed_zone(_nanoseconds(offset))
     if _UTC_IN_NAME.search(name) and "local" not in name:
         return "UTC"
+    if (place := _PLACE_IN_NAME.search(name)) and (zone := _zones_by_lower_name().get(place[0])):
+        return zone
     return next((zone for words, zone in _ZONES_IN_NAMES.items() if words in name), None)
 
 
@@ -114,3 +117,8 @@ def _zones() -> Iterator[str]:
 @cache
 def _every_zone() -> tuple[str, ...]:
     return tuple(sorted(name for name in available_timezones() if "/" in name))
+
+
+@cache
+def _zones_by_lower_name() -> dict[str, str]:
+    return {name.lower(): name for name in _every_zone()}

@@ -12,13 +12,14 @@ from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.column_names import time_part
 from evenstep.formats.columns import Column, as_text, distinct, is_text, matches, tidy, to_numpy
 
-_BY_POSITION = ("year", "month", "day", "hour", "minute")
+_BY_POSITION = ("year", "month", "day", "hour", "minute", "second")
 _DATES = (("date",), ("year", "month", "day"), ("year", "day_of_year"))
+_CLOCKS = ((), ("clock",), ("hour",), ("hour", "minute"), ("hour", "minute", "second"))
 _LAYOUTS = (
     *(("year", period) for period in ("month", "quarter", "week")),
-    *((*date, *clock) for date in _DATES for clock in ((), ("clock",), ("hour",), ("hour", "minute"))),
+    *((*date, *clock) for date in _DATES for clock in _CLOCKS),
 )
-_PREFIXES = {"month": "-", "day": "-", "day_of_year": "-d", "quarter": "-q", "week": "-w", "minute": ":"}
+_PREFIXES = {"month": "-", "day": "-", "day_of_year": "-d", "quarter": "-q", "week": "-w", "minute": ":", "second": ":"}
 _LONGEST_PART = 64
 
 
@@ -40,11 +41,19 @@ def join_time_parts(columns: dict[str, Column], options: Options) -> JoinedTimes
         values, rows = spellings[name]
         if part == "date":
             values = pc.replace_substring_regex(values, r"[ T]00:00[:.0]*(?:Z|[+-]00:?00)?$", "")
+        elif part == "year":
+            values = pc.replace_substring_regex(values, r"^([4-9]\d)$", r"19\1")
+            values = pc.replace_substring_regex(values, r"^([0-3]\d)$", r"20\1")
+        elif part in ("month", "quarter"):
+            values = pc.replace_substring_regex(values, r"^[MmQq](\d\d?)$", r"\1")
+        elif part == "hour" and "minute" not in parts.values() and (clocks := _as_clocks(values)) is not None:
+            parts[name] = "clock"
+            values = clocks
         elif part == "hour" and "minute" not in parts.values() and _is_hour_ending(name, values, options):
             parts[name] = "hour_ending"
             # Under snap=end the grid itself moves a time back into the hour that it ends.
             values = values if options.snap == "end" else _hour_before(values)
-        if part in ("week", "minute"):
+        if part in ("week", "minute", "second"):
             values = pc.replace_substring_regex(values, r"^(\d)$", r"0\1")
         pieces += [_text(_PREFIXES.get(part, " ") if pieces else ""), values.take(rows)]
     if list(parts.values())[-1].startswith("hour"):
@@ -81,7 +90,7 @@ def _mostly(values: pa.Array, pattern: str) -> bool:
 def _parts(columns: dict[str, pa.Array]) -> dict[str, str]:
     """Each column's part, coarsest first: by its name if the names make a time, or else by its position."""
     names = list(columns)
-    order = _BY_POSITION if _mostly(columns[names[0]], r"\d{1,4}") else ("date", "hour", "minute")
+    order = _BY_POSITION if _mostly(columns[names[0]], r"\d{1,4}") else ("date", "hour", "minute", "second")
     by_position = list(order[: len(names)])
     by_name = [(time_part(name) or part).removesuffix("_ending") for name, part in zip(names, order, strict=False)]
     if _mostly(columns[names[-1]], r".*:.*"):
@@ -95,6 +104,18 @@ def _parts(columns: dict[str, pa.Array]) -> dict[str, str]:
         code="invalid_option",
         option="time_column",
     )
+
+
+def _as_clocks(values: pa.Array) -> pa.Array | None:
+    """For clock times without colons: 930, 093000, or the range 09 - 10. None for plain hour numbers."""
+    if _mostly(values, r"\d\d? ?- ?\d\d?"):
+        return pc.replace_substring_regex(values, r"^(\d\d?) ?- ?\d\d?$", r"\1:00")
+    if not _mostly(values, r"\d{3,6}"):
+        return None
+    has_seconds = matches(values, r"\d{5,6}").any()
+    padded = pc.if_else(pa.array(matches(values, r"\d+")), pc.ascii_lpad(values, 6 if has_seconds else 4, "0"), values)
+    pattern, clock = (r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3") if has_seconds else (r"^(\d\d)(\d\d)$", r"\1:\2")
+    return pc.replace_substring_regex(padded, pattern, clock)
 
 
 def _is_hour_ending(name: str, values: pa.Array, options: Options) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from evenstep.core.arrays import Ints
 from evenstep.core.budget import charge
-from evenstep.core.instants import DAY, FIRST_YEAR, LAST_YEAR
+from evenstep.core.instants import DAY, FIRST_YEAR, HOUR, LAST_YEAR
 from evenstep.core.options import Options
 from evenstep.core.zones import Clock
 from evenstep.errors import InvalidInputError, quote
@@ -41,6 +41,7 @@ _ZONED = pa.timestamp("ns", "UTC")
 _LOCAL = pa.timestamp("ns")
 _has_offset = re.compile(r":.*[Z+-]").search
 _is_midnight = re.compile(r".{10}[T ]00:00(?::00(?:\.0*)?)?[Z+-].*").fullmatch
+_may_start_day = re.compile(r".{10}[T ]0[01]:00(?::00(?:\.0*)?)?[Z+-].*").fullmatch
 _SPACED_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$")
 _LONGEST_TIME = 100
 _BYTES_PER_SPELLED_ROW = 48
@@ -64,7 +65,7 @@ def parse_times(time: TimeInput, options: Options, *, from_text: bool = False) -
     if named is None or not np.any(kinds == Kind.LOCAL):
         return Times(ns, kinds, zone, options.zone)
     if (ns[:_FEW] % DAY).any() or (ns % DAY).any():
-        return Times(ns, kinds, zone, named)
+        return Times(ns, kinds, zone if named == "UTC" else named, named)
     # Dates stay the days that they name.
     return Times(ns, kinds, None if named == "UTC" else named, options.tz or named)
 
@@ -180,7 +181,7 @@ def _from_clean_text(column: Column, first: str) -> Times | None:
     # Arrow drops the offsets, which local midnights need.
     if _is_midnight(first):
         others = (str(column[row].as_py()) for row in (min(1, len(column) - 1), len(column) // 2, -1))
-        if all(map(_is_midnight, others)) and (times.ns % DAY).any():
+        if all(map(_may_start_day, others)) and (times.ns % DAY).any():
             return None
     return times
 
@@ -219,13 +220,19 @@ def _from_any_text(name: str, column: Column, options: Options, from_text: bool,
     return Times(ns[rows], kinds[rows], zone)
 
 
+def _are_midnights(clocks: Ints) -> bool:
+    """Some zones skip midnight once a year, so that day starts at 01:00."""
+    others = clocks[clocks != 0]
+    return bool((others == HOUR).all() and len(others) <= (len(clocks) + 362) // 365)
+
+
 def _from_spelled(spelled: SpelledTimes, options: Options) -> Times:
     days, clock, offsets, zoned, readable = spelled
     in_range = within_range(days, DAY)
     local = days * DAY + clock
     good = readable & in_range
     zone = None
-    if not options.tz and offsets[good].any() and zoned[good].all() and not (clock[good] % DAY).any():
+    if not options.tz and offsets[good].any() and zoned[good].all() and _are_midnights(clock[good] % DAY):
         zone = zone_with_offsets((local - offsets)[good], offsets[good])
         if zone is None:  # the midnights of several zones, whose days can be kept only as dates
             offsets = np.zeros_like(offsets)

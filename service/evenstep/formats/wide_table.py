@@ -11,7 +11,14 @@ from evenstep.core.names import Names, fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, listed
 from evenstep.formats.checkpoints import with_checkpoints
-from evenstep.formats.column_names import ID_NAMES, names_a_key, names_a_name, names_a_row_index, names_an_annotation
+from evenstep.formats.column_names import (
+    ID_NAMES,
+    TIME_NAMES,
+    names_a_key,
+    names_a_name,
+    names_a_row_index,
+    names_an_annotation,
+)
 from evenstep.formats.columns import (
     Column,
     as_text,
@@ -25,14 +32,16 @@ from evenstep.formats.columns import (
     value_type,
 )
 from evenstep.formats.content import Content, content_of
-from evenstep.formats.hidden_series import Labels
+from evenstep.formats.dates import LOOSE_PERIOD
 from evenstep.formats.roles import Roles, has_time_column
 from evenstep.formats.time_text import DIGIT_DATE, DIGIT_MONTH, TIME
+from evenstep.formats.timeline import Labels
 
-_is_date = re.compile(rf"{TIME}|{DIGIT_DATE}|{DIGIT_MONTH}|(?:1[6-9]|2[01])\d\d").fullmatch
+_is_date = re.compile(rf"{TIME}|{LOOSE_PERIOD}|{DIGIT_DATE}|{DIGIT_MONTH}|(?:1[6-9]|2[01])\d\d").fullmatch
 _has_digit = re.compile(r"\d").search
 _LONGEST_DATE = 100
 _BYTES_PER_CELL = 80  # its row, date and value, and the long table's reading
+_FEWEST_DATES = 3
 _TIME = "date"
 _VALUE = "value"
 
@@ -48,7 +57,17 @@ def date_columns(columns: dict[str, Column], options: Options, *, from_text: boo
         return []
     others = columns.keys() - dates
     rest = {name: column for name, column in columns.items() if name in others}
-    return [] if has_time_column(rest, options, from_text=from_text) else dates
+    if _has_row_for_each_series(rest, dates, from_text) or not has_time_column(rest, options, from_text=from_text):
+        return dates
+    return []
+
+
+def _has_row_for_each_series(rest: dict[str, Column], dates: list[str], from_text: bool) -> bool:
+    """Whether the first column is text that differs in every row. A date beside it, such as a launch, is no time."""
+    if not rest or len(dates) < _FEWEST_DATES or any(fold(name) in TIME_NAMES for name in rest):
+        return False
+    first = next(iter(rest.values()))
+    return content_of(first, from_text) is Content.TEXT and 1 < len(first) == Labels.of(first).size
 
 
 def melt(

@@ -1,7 +1,10 @@
 """Whose fault a failed trial batch is: the GPU's, which `auto` does without, or the model's."""
 
+import os
+
 import pytest
 
+from evenstep.cli.main import main
 from evenstep.errors import SetupError
 from evenstep.plan.config import load_config
 from evenstep.runtime.warm_up import open_engine, warm_up
@@ -45,6 +48,14 @@ def test_auto_runs_on_the_cpu_if_the_gpu_fails_and_says_why(gpu, cause, caplog):
     assert engine.gpu is None
     assert {engine.devices_for(pipeline) for pipeline in engine.pipelines} == {("cpu",)}
     assert [cause in record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [True]
+
+
+@pytest.mark.parametrize(("command", "output"), [(["check", os.devnull], "forecast: ok"), (["bench"], "no GPU")])
+def test_the_commands_fall_back_too(command, output, capsys, caplog):
+    with GpuThatCannotCompile(0).installed():
+        assert main([*command, "--device", "auto"]) == 0
+    assert output in capsys.readouterr().out
+    assert "--gpu-architecture" in caplog.text
 
 
 @bad_gpus

@@ -11,7 +11,7 @@ from evenstep.plan.config import Config, Pipeline
 from evenstep.plan.samples import TRIAL_CELLS, trial_job
 from evenstep.runtime.engine import Engine
 from evenstep.runtime.timing import TRIAL_SERIES, Timing, crossover, time_batch
-from evenstep.runtime.warm_up import naming_pipeline
+from evenstep.runtime.warm_up import naming_pipeline, open_engine
 
 _SERIES = (*TRIAL_SERIES, 4096)
 _REPEATS = 30
@@ -41,10 +41,10 @@ def bench(config: Config, device: str, *, as_json: bool) -> None:
     figures = {}
     with Progress() as progress:
         progress.stage("starting")
-        engine = Engine(config.pipelines.values(), device)
+        engine = open_engine(config.pipelines.values(), device)
         for name, pipeline in config.pipelines.items():
             progress.stage(name)
-            with naming_pipeline(pipeline):
+            with naming_pipeline(pipeline, engine):
                 figures[name] = measure(engine, pipeline)
     cores = usable_cores()
     gpu = _gpu_name(device) if engine.gpu else None

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from evenstep.core.logs import configure_logging
 from evenstep.core.options import Options
+from evenstep.core.threads import limit_arrow_threads
 from evenstep.core.version import __version__
 from evenstep.errors import EvenstepError
 from evenstep.plan.settings import Settings, load_settings, warn_of_unknown_variables
@@ -77,11 +78,10 @@ def _serve(flags: dict[str, Any]) -> None:
 
 def _check(flags: dict[str, Any]) -> None:
     from evenstep.plan.samples import required_columns
-    from evenstep.runtime.engine import Engine
-    from evenstep.runtime.warm_up import warm_up
+    from evenstep.runtime.warm_up import open_engine, warm_up
 
     settings, config = load_settings(flags, {})
-    warm_up(Engine(config.pipelines.values(), settings.device))
+    warm_up(open_engine(config.pipelines.values(), settings.device))
     for name, pipeline in config.pipelines.items():
         columns = required_columns(pipeline)
         if columns == ("value",):
@@ -93,6 +93,7 @@ def _check(flags: dict[str, Any]) -> None:
 def _run(flags: dict[str, Any]) -> None:
     from evenstep.cli.run import RunArguments, run
 
+    limit_arrow_threads()
     options = {name: flags.pop(name) for name in Options.model_fields if name in flags}
     run(RunArguments(**flags, options=options))
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
+_MOST_COMPARED = 200  # difflib takes up to 0.1 ms a name
 _QUOTE_LENGTH = 60
 _LISTED_NAMES = 8
 _LOCATION_FIELDS = ("series", "row", "column", "option")
@@ -221,7 +222,7 @@ def listed(names: Iterable[str]) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the choices."""
     spellings = {choice.casefold(): choice for choice in known}
-    nearest = get_close_matches(name.casefold()[:_QUOTE_LENGTH], spellings, n=1)
+    nearest = get_close_matches(name.casefold()[:_QUOTE_LENGTH], islice(spellings, _MOST_COMPARED), n=1)
     if nearest:
         return f"did you mean {quote(spellings[nearest[0]])}?"
     return f"choose from {listed(spellings.values())}"

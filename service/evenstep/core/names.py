@@ -5,9 +5,13 @@ from collections.abc import Iterable
 
 from evenstep.errors import InvalidInputError, quote, suggestion
 
+_LONGEST_NORMALIZED = 256  # the time is quadratic in a run of combining marks
+
 
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    if len(name) <= _LONGEST_NORMALIZED:
+        name = unicodedata.normalize("NFC", name)
+    return name.strip().casefold()
 
 
 class Names:

@@ -1,6 +1,5 @@
 """`Content-Encoding`, undone a piece at a time so that the size limit holds throughout."""
 
-import io
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -30,16 +29,15 @@ def decompress(body: bytes, codec: str, limits: Limits) -> bytes:
         size += len(piece)
         limits.check_size(size, ", once decompressed,")
     charge(len(body) + size)
-    whole = io.BytesIO()
-    whole.writelines(_pieces(body, codec))
-    return whole.getvalue()
+    # One read, because Arrow fills it without the GIL, which joining pieces would hold.
+    return next(_pieces(body, codec, size), b"")
 
 
-def _pieces(body: bytes, codec: str) -> Iterator[bytes]:
+def _pieces(body: bytes, codec: str, piece_bytes: int = _PIECE_BYTES) -> Iterator[bytes]:
     try:
         # HTTP's deflate is the zlib format, which Arrow's gzip codec knows by its header.
         stream = pa.CompressedInputStream(pa.BufferReader(body), "gzip" if codec == "deflate" else codec)
-        while piece := stream.read(_PIECE_BYTES):
+        while piece := stream.read(piece_bytes):
             checkpoint()
             yield piece
     except (pa.ArrowException, OSError) as error:

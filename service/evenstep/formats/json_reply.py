@@ -21,8 +21,8 @@ from evenstep.formats.input_reply import InputColumns, for_text
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _NS = np.dtype("M8[ns]")
-BLOCK_VALUES = 2**15
-"""So many values are about a chunk of text."""
+BLOCK_VALUES = 2**13
+"""So many values are written in one call, which holds the GIL for about half a millisecond."""
 _LETTERS_PER_VALUE = 16
 _VALUES_PER_LIST = 8  # what a list costs while it waits, as an array object
 _SPELLED_ROWS = 2**17

@@ -14,6 +14,7 @@ from evenstep.plan.single_series import as_readings, plan_single_series
 
 _MOST_VALUES_PLANNED_ON_THE_LOOP = 2**15
 _SCRATCH_BYTES_PER_CELL = 16
+_BYTES_PER_COLUMN = 512  # starting a column takes as long as formatting so many bytes of numbers
 _TEXT_BYTES_PER_NUMBER_BYTE = 16  # names are copied, which is that much cheaper than formatting numbers
 
 
@@ -48,7 +49,8 @@ async def run_pipeline_request(context: RequestContext, codec: Codec) -> None:
     outputs = await context.run(job, packing)
 
     # Encode: add names and times. A large reply is encoded on a thread, and sent in parts.
-    if packed_bytes + text_bytes // _TEXT_BYTES_PER_NUMBER_BYTE <= SMALL_BYTES:
+    column_bytes = _BYTES_PER_COLUMN * packing.widths.numbers
+    if packed_bytes + column_bytes + text_bytes // _TEXT_BYTES_PER_NUMBER_BYTE <= SMALL_BYTES:
         context.send(codec.encode(job, outputs))
     else:
         await context.stream(await on_thread(context.reservation, codec.encode, job, outputs))

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults
+from evenstep.core.threads import run_in_background
 from evenstep.formats.media import BodyFormat, Media, decode
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.router import Router
@@ -21,7 +22,7 @@ _CODEC_THREADS = 4
 
 
 async def serve(spec: ChildSpec) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_CODEC_THREADS))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_CODEC_THREADS, initializer=run_in_background))
     settings = spec.settings
     metrics = SharedMetrics(spec.map_metrics(), settings.front_ends, spec.metrics_row)
     front_end = FrontEnd(settings, spec.config, metrics, spec.metrics_row)

@@ -35,7 +35,7 @@ class ChildSpec:
     listener_descriptor: int | None
 
     def map_metrics(self) -> Array:
-        return SharedMemory(self.metrics_descriptor, populate=False).bytes
+        return SharedMemory(self.metrics_descriptor).bytes
 
 
 def start_child(name: str) -> ChildSpec:

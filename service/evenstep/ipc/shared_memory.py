@@ -14,12 +14,13 @@ import numpy as np
 class SharedMemory:
     """A mapping of an anonymous file, as the byte array `bytes`."""
 
-    def __init__(self, descriptor: int, *, populate: bool = True) -> None:
-        """Takes ownership of the descriptor. `populate` maps every page in one call, in place of a fault for each."""
+    def __init__(self, descriptor: int) -> None:
+        """Takes ownership of the descriptor."""
         self.descriptor = descriptor
         weakref.finalize(self, os.close, descriptor)
-        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if populate else 0)
-        self.bytes = np.frombuffer(mmap.mmap(descriptor, 0, flags), np.uint8)
+        self.bytes = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
+        # Read every page now. MAP_POPULATE is little faster, and stalls the process's other threads throughout.
+        self.bytes[:: mmap.PAGESIZE].max()
 
 
 def anonymous_file(size: int) -> int:

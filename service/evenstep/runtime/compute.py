@@ -15,6 +15,7 @@ from evenstep.plan.recipe import Recipe
 
 _SCRATCH_BYTES_PER_TILE = 96
 _SECONDS_PER_PASS = 10e-6
+_SECONDS_PER_OUTPUT = 2e-6
 _SECONDS_PER_VALUE = 2e-9
 
 
@@ -55,9 +56,8 @@ def device_bytes(recipe: Recipe, shape: BatchShape) -> int:
 def preprocess_cpu_seconds(recipe: Recipe, shape: BatchShape) -> float:
     """A rough estimate, for one core."""
     passes = len(recipe.values) + len(recipe.features) + sum(map(len, recipe.derived))
-    return _SECONDS_PER_PASS * passes + _SECONDS_PER_VALUE * (
-        passes * shape.cells + len(recipe.values) * shape.readings
-    )
+    values = passes * shape.cells + len(recipe.values) * shape.readings
+    return _SECONDS_PER_PASS * passes + _SECONDS_PER_OUTPUT * recipe.widths.numbers + _SECONDS_PER_VALUE * values
 
 
 def _returns_whole_grid(recipe: Recipe, shape: BatchShape) -> bool:

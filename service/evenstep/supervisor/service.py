@@ -40,7 +40,7 @@ class Supervisor:
         self._listeners = dict(enumerate(open_listeners(settings), FIRST_FRONT_END_ROW))
         self._url = url_of(self._listeners[FIRST_FRONT_END_ROW])
         size = SharedMetrics.size(settings.front_ends, len(config.pipelines))
-        self._metrics_memory = SharedMemory(anonymous_file(size), populate=False)
+        self._metrics_memory = SharedMemory(anonymous_file(size))
         self._metrics = SharedMetrics(self._metrics_memory.bytes, settings.front_ends, SUPERVISOR_ROW)
         self._metrics.set_pipelines(config.pipelines)
         self._children: dict[int, Child] = {}

@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from time import monotonic
 from typing import NamedTuple
@@ -13,11 +14,11 @@ import numpy as np
 
 from loadtest.support.awkward_requests import AwkwardClients, awkward_mix
 from loadtest.support.bodies import json_request
-from loadtest.support.measure import print_machine, report
+from loadtest.support.measure import by_turns_ms, print_machine, report
 from loadtest.support.raw_client import AsyncConnection
 from loadtest.support.service import Service
 from loadtest.support.traffic import Load, Traffic
-from loadtest.support.workload import reference_workload
+from loadtest.support.workload import OPTIONS, reference_workload
 
 _RATE = 200
 _MEMORY_INTERVAL_S = 0.1
@@ -67,6 +68,30 @@ async def run_round(service: Service, kinds: list[AwkwardClients], seconds: floa
     return Round(1e3 * float(np.quantile(outcomes.latency_s, 0.99)), outcomes.counts(), statuses, most_bytes / 1e6)
 
 
+def _front_end_cpu_s(service: Service, requests: list[bytes]) -> float:
+    """For each request."""
+
+    def used_s() -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in service.children("evenstep.frontend"))
+
+    before_s = used_s()
+    with Traffic(Load(service.port, requests, 1, 16)) as load:
+        counts = load.outcomes().counts()
+    assert counts.keys() == {200}, counts
+    return (used_s() - before_s) / counts[200]
+
+
+def _report_polling(device: str) -> None:
+    """Each `since` is before the first reading, so both kinds of request get the same reply."""
+    table = reference_workload(1)
+    steady = [json_request(table, "outliers")]
+    polls = [json_request(table, "outliers", OPTIONS | {"since": 1_700_000_000 + second}) for second in range(2000)]
+    with Service(device=device) as service:
+        timings = [partial(_front_end_cpu_s, service, requests) for requests in (polls, steady)]
+        polling_s, steady_s = by_turns_ms(*timings, rounds=5)
+    report("front-end CPU with a changing `since`, over that without", polling_s / steady_s, "times")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
@@ -78,6 +103,8 @@ def main() -> None:
     mix = awkward_mix()
     rounds = {name: [kind] for name, kind in mix.items()} | {"all at once": list(mix.values())}
     budget = flags.max_queue_mib * 2**20
+    if flags.only in "polling":
+        _report_polling(flags.device)
     for name, kinds in rounds.items():
         if flags.only not in name:
             continue

@@ -205,3 +205,14 @@ def test_it_gives_a_users_model_the_same_reply_or_error(tmp_path, values):
     model = 'kind = "python", entry = "model:total", window = 3, inputs = ["value"], outputs = ["total"]'
     (config := tmp_path / "c.toml").write_text(f"[pipelines.total]\nmodel = {{ {model} }}")
     assert compare(json.dumps(series(values)).encode(), {}, "total", config) == "encoded"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("character", ' +-.:TZa"0')
+def test_a_time_with_one_character_changed_is_read_as_the_general_path_reads_it(character):
+    times = ["2025-01-06T10:00:00Z", "2025-01-06T10:11:12Z", "2025-01-06T10:30:00Z"]
+    taken = 0
+    for row, at in np.ndindex(3, 20):
+        changed = [*times[:row], times[row][:at] + character + times[row][at + 1 :], *times[row + 1 :]]
+        taken += bool(compare(json.dumps(series([1, 2, 3], changed)).encode(), {"step": "1d"}))
+    assert bool(taken) == (character in " -:TZ0")

@@ -28,6 +28,8 @@ _VALUES_PER_LIST = 8  # what a list costs while it waits, as an array object
 _SPELLED_ROWS = 2**17
 _EPOCH = date(1970, 1, 1)
 _FINEST_TABLE = 5 * SECOND
+_ROWS_A_BLOCK = 480
+_TIME_BYTES = len(b'"YYYY-MM-DDThh:mm:ssZ",')
 
 
 _TimesOf = Callable[[int, int], Any]
@@ -214,18 +216,26 @@ def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat)
     """An even grid's times, as `write_single_series` takes them."""
     if time_format != "iso" or width % _FINEST_TABLE or DAY % width or width > HOUR or first % SECOND:
         return _timestamps(np.arange(count) * width + first, time_format)
-    # Writing each date into a table of times is several times as fast as spelling every time.
-    table = _times_of_day(width, first % width)
+    number, phase = divmod(first, width)
+    rows_a_day = DAY // width
+    day, at = divmod(number, rows_a_day)
     pieces = [b"["]
-    day, at = divmod(first // width, len(table))
     while count > 0:
-        times = table[at : at + count].copy()
-        np.ndarray(len(times), "S10", times, 1, times.strides).fill(_date(day))
-        pieces.append(times.tobytes())
-        count = count - len(times)
-        day = day + 1
-        at = 0
+        block, skipped = divmod(at, _ROWS_A_BLOCK)
+        rows = min(count, _ROWS_A_BLOCK - skipped, rows_a_day - at)
+        pieces.append(_spelled_block(width, phase, day, block)[skipped * _TIME_BYTES : (skipped + rows) * _TIME_BYTES])
+        count -= rows
+        day, at = (day + 1, 0) if at + rows == rows_a_day else (day, at + rows)
     return orjson.Fragment(b"".join([*pieces[:-1], pieces[-1][:-1], b"]"]))
+
+
+@lru_cache(maxsize=256)
+def _spelled_block(width: int, phase: int, day: int, block: int) -> bytes:
+    """Cached, since most requests are about the same recent hours."""
+    # Writing the date into a table of times is several times as fast as spelling every time.
+    times = _times_of_day(width, phase)[block * _ROWS_A_BLOCK : (block + 1) * _ROWS_A_BLOCK].copy()
+    np.ndarray(len(times), "S10", times, 1, times.strides).fill(_date(day))
+    return bytes(times)
 
 
 @lru_cache(maxsize=1024)

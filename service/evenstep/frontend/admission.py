@@ -29,23 +29,24 @@ class Admission:
         A request that is alone is never refused, or it could never run. Nor are the last two both, since the first of
         them gives up its share at once.
         """
+        held_large = held if held > SMALL_BYTES else 0
+        if held and not held_large:
+            self._small -= held + _OVERHEAD_BYTES
         if wanted > SMALL_BYTES:
-            others = self._metrics.total("held_bytes") - (held if held > SMALL_BYTES else 0)
+            others = self._metrics.total("held_bytes") - held_large
             is_admitted = not others or others + wanted <= self._limit
-        else:
-            others = self._small - (held and held + _OVERHEAD_BYTES)
-            is_admitted = not others or others + wanted <= self._small_limit
-        if is_admitted:
-            self._count(wanted, 1)
-        self._count(held, -1)
-        return is_admitted
+            self._add_large(wanted * is_admitted - held_large)
+            return is_admitted
+        if held_large:
+            self._add_large(-held_large)
+        if self._small and self._small + wanted > self._small_limit:
+            return False
+        self._small += wanted and wanted + _OVERHEAD_BYTES
+        return True
 
-    def _count(self, share: int, sign: int) -> None:
-        if share > SMALL_BYTES:
-            self._large += sign * share
-            self._metrics.set("held_bytes", self._large)
-        elif share:
-            self._small += sign * (share + _OVERHEAD_BYTES)
+    def _add_large(self, size: int) -> None:
+        self._large += size
+        self._metrics.set("held_bytes", self._large)
 
 
 class Reservation:
@@ -63,7 +64,8 @@ class Reservation:
         if size <= self._held:
             return
         with self._admission.lock:
-            self.checkpoint()
+            if self._is_released:
+                raise AbandonedError
             is_admitted = self._admission.resize(self._held, size)
             self._held = size if is_admitted else 0
         if not is_admitted:

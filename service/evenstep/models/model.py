@@ -27,6 +27,16 @@ class Source(NamedTuple):
     zero_filled: bool
 
 
+class Sensitivity(NamedTuple):
+    """Which departures of one column a detector flags."""
+
+    threshold: float | None = None
+    """None takes the series' own."""
+    direction: int = 0
+    """1 for up, -1 for down, 0 for both."""
+    min_change: float = 0.0
+
+
 class Call(msgspec.Struct, frozen=True, array_like=True):
     """What a request asks of its model. Only requests with equal calls share a batch."""
 
@@ -40,6 +50,12 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
     """For each input, whether an empty cell means zero."""
     sources: tuple[tuple[Source, ...], ...] = ()
     """For each input of a model that leaves out partly covered cells."""
+    sensitivities: tuple[Sensitivity, ...] = ()
+    """For each input of `anomaly`."""
+    silence: int = 0
+    """In nanoseconds, the gap that is flagged. 0 for none."""
+    explains: bool = False
+    """Whether each input's score and expected value are followed by its lower bound, upper bound and `Reason`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ class TableCodec:
         self._context = context
         query_string = context.request.query
         read = _query if len(query_string) <= CACHED_TEXT_LENGTH else _query.__wrapped__
-        self.query = read(context.pipeline, query_string)
+        self.query = read(context.pipeline, query_string).renewed()
         self.faults = Faults(self.query.options.on_error == "skip")
         header = context.request.headers.get
         self._format, self._reply_media = _formats(

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from time import time_ns
 from typing import Any, Literal
 
 import msgspec
 
 from evenstep.core.grid_spec import GridSpec
 from evenstep.core.holidays import place_code
-from evenstep.core.instants import DAY
+from evenstep.core.instants import DAY, rfc3339
 from evenstep.core.options import Options, parse_options
 from evenstep.core.steps import BUSINESS_DAY
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.relative_times import is_relative, offset_from_now
 from evenstep.formats.times import read_time_option
 from evenstep.plan.config import Pipeline
 from evenstep.plan.layout import Layout, lay_out
@@ -33,6 +35,26 @@ class Query:
     since: int | None
     base: "Query | None" = None
     """The same query without `since`, `start` and `end`, which change at each poll. Caches are keyed by it."""
+    now: int | None = None
+    """The instant that `now` stands for. None if no time is relative."""
+
+    def renewed(self) -> "Query":
+        """For a query from a cache: the same, with `now` read afresh."""
+        if self.now is None:
+            return self
+        return _checked(_with_times(self, self.options, self.base or self, None))
+
+    def pinned_times(self) -> dict[str, str]:
+        """The request's relative times as instants, for several requests that must agree on `now`.
+
+        Those that the pipeline sets are left out, since a request cannot replace them.
+        """
+        instants = {"since": self.since, "start": self.grid.start, "end": self.grid.end}
+        return {
+            name: rfc3339(instant)
+            for name, instant in instants.items()
+            if instant is not None and is_relative(getattr(self.options, name)) and name not in self.pipeline.options
+        }
 
     def in_zone(self, zone: str | None) -> "Query":
         """For data that states this zone, which stands for `tz` if that is unset."""
@@ -77,11 +99,10 @@ def cached_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
         return make_query(pipeline, requested)
     base = _base_query(pipeline, key)
     if not moving:
-        return base
+        return base.renewed()
     asked = parse_options(moving)
-    return _checked(
-        _with_times(base, base.options.model_copy(update={name: getattr(asked, name) for name in moving}), base)
-    )
+    options = base.options.model_copy(update={name: getattr(asked, name) for name in moving})
+    return _checked(_with_times(base, options, base, None))
 
 
 @lru_cache(maxsize=256)
@@ -89,7 +110,8 @@ def _base_query(pipeline: Pipeline, options: bytes) -> Query:
     return make_query(pipeline, msgspec.json.decode(options))
 
 
-def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
+def make_query(pipeline: Pipeline, requested: Mapping[str, object], now: int | None = None) -> Query:
+    """`now` is for a query that must agree with an earlier one. By default the clock is read."""
     asked = parse_options(requested)
     fixed = parse_options(pipeline.options)
     applicable = pipeline.option_names()
@@ -106,7 +128,7 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object]) -> Query:
     spec = GridSpec(
         options.step, snap=_snap(options), is_unanchored=options.origin is None, holidays=_holidays(options)
     )
-    return _checked(_with_times(Query(pipeline, options, spec, None), options, None))
+    return _checked(_with_times(Query(pipeline, options, spec, None), options, None, now))
 
 
 def _checked(query: Query) -> Query:
@@ -119,19 +141,28 @@ def _checked(query: Query) -> Query:
 
 @lru_cache(maxsize=256)
 def _in_zone(query: Query, zone: str) -> Query:
-    return _with_times(query, query.options.model_copy(update={"tz": zone}), query.base or query)
+    return _with_times(query, query.options.model_copy(update={"tz": zone}), query.base or query, query.now)
 
 
-def _with_times(query: Query, options: Options, base: Query | None) -> Query:
-    """The query in the zone of these options, with the times that they give read in that zone."""
+def _with_times(query: Query, options: Options, base: Query | None, now: int | None) -> Query:
+    """The query in the zone of these options, with the times that they give read in that zone.
+
+    If `now` is None and a time is relative, the clock is read, once.
+    """
     texts = {"start": options.start, "end": options.end, "origin": options.origin, "since": options.since}
     if options.origin and options.origin.casefold() == "epoch":
         del texts["origin"]
-    times: dict[str, Any] = {
-        name: read_time_option(name, text, options) for name, text in texts.items() if text is not None
-    }
+    times: dict[str, Any] = {}
+    for name, text in texts.items():
+        if text is None:
+            continue
+        if name in _MOVING_OPTIONS and is_relative(text):
+            now = time_ns() if now is None else now
+            times[name] = now + offset_from_now(name, text)
+        else:
+            times[name] = read_time_option(name, text, options)
     since = times.pop("since", None)
-    return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since, base)
+    return Query(query.pipeline, options, replace(query.grid, zone=options.zone, **times), since, base, now)
 
 
 def _snap(options: Options) -> Literal["floor", "nearest", "end"] | None:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evenstep.kernels.constants import QUIET, WARM_UP
+from evenstep.kernels.constants import WARM_UP
 from tests.support.calls import START_S, floats, only, run, series
 
 CELLS = np.arange(1500)
@@ -22,11 +22,10 @@ def flagged(result):
 @pytest.mark.parametrize(
     "base", [noisy_sine(), np.full(1500, 4e9 + 0.1), np.zeros(1500)], ids=["sine", "constant", "zero"]
 )
-@pytest.mark.parametrize("event", [slice(900, 901), slice(900, None)], ids=["spike", "shift"])
-def test_an_event_is_flagged_once_at_its_onset(device, base, event):
-    values = base.copy()
-    values[event] += 25
-    assert flagged(detect(values, device)) == [900]
+def test_a_spike_is_flagged_once_and_a_step_again_when_it_lasts(device, base):
+    assert flagged(detect(base + 25 * (CELLS == 900), device)) == [900]
+    onset, lasting = flagged(detect(base + 25 * (CELLS >= 900), device))
+    assert onset == 900 < lasting <= 905
 
 
 def test_a_change_of_shape_within_the_usual_range_is_flagged(device):
@@ -62,7 +61,6 @@ def test_appending_never_changes_an_observed_cell_and_an_imputed_one_is_never_fl
     observed = ~np.isnan(values)
     assert 400 in flagged(whole)
     assert observed[flagged(whole)].all()
-    assert min(np.diff(flagged(whole))) > QUIET
     for length in (256, 401, 680, 1025):
         part = detect(values[:length], device, f"fill={fill}&threshold=1")
         for name in ("value_score", "value_anomaly", "value_expected"):

@@ -19,17 +19,66 @@ ANGLE_SCALE = 1e10  # a computed angle is rounded to ten decimals
 OPPOSITE = 1e-9  # a mean of unit vectors this short, or a turn this close to 180 degrees, has no direction
 RADIANS_PER_DEGREE = math.pi / 180
 
-# Anomalies.
-WINDOW = 32  # cells compared at a time; the CUDA search needs it to be one warp
-HISTORY = 4096  # cells searched for a match, and for the range
-MEMORY = 512  # cells that tell what distance and error are usual
-SIGMAS = 3.0  # a distance this many deviations above the usual scores 1
-ERROR_GAIN = 0.75  # twice the largest recent error scores 1.5
-RANGE_GAIN = 30.0  # passing the range by 5% scores 1.5
-LEAST_USUAL = 1e-3  # the usual distance and error are at least this share of the range
-ROUNDING = 1e-12  # a range under this share of the level is a constant
+# Anomalies. Lengths are in cells.
 WARM_UP = 200  # observed cells without a score
-QUIET = 64  # cells without a flag after a flag
+WINDOW = 32  # compared or averaged at a time; the CUDA search needs it to be one warp
+SHORT_WINDOW = 4
+HISTORY = 4096  # searched for a match
+BLOCK = 64  # summarised together. Limits change from one block to the next
+USUAL_BLOCKS = 64  # tell what is usual
+MATCHED_BLOCKS = 16  # the same, for the measures that need the search
+LONGEST_BRIDGED = 8  # no prediction reaches over a longer gap
+LONGEST_RUN = 256  # repeats are counted up to this
+MOST_SEASONS = 7  # that a change is compared with. Those past the third must lie within HISTORY
+JUMP_GAP = 6  # how far back lies the window that a mean is compared with, for each of three measures
+SHIFT_GAP = 34
+DRIFT_GAP = 160
+QUIET = 64  # an abnormal cell explains others for so long
+SCORED_BEFORE = QUIET + 1  # cells before the first returned row that bear on its flag
+MATCHED_BEFORE = SCORED_BEFORE + (MATCHED_BLOCKS + 2) * BLOCK + 1
+
+# Each limit is the greatest of some of these multiples, of a usual mean or a usual peak. A measure at it scores 1.5.
+AT_LIMIT = 1.5
+SPIKE_MEANS = 6.3  # 5 deviations of normal noise
+SPIKE_PEAKS = 1.35
+NORMAL_TAIL = 3.55  # a block's largest error over its mean is 3.2 for normal noise, and rarely above this
+MOST_TAIL_GAIN = 4.0
+TAIL_PEAKS = 2.5  # the most that a tail is extrapolated to
+RANGE_MARGIN = 0.05  # this far past the range, an error within SPIKE_PEAKS is a spike all the same
+JUMP_MEANS = 4.4  # these three are of a prediction's error
+SHIFT_MEANS = 2.6
+DRIFT_MEANS = 3.0
+SHIFT_PEAKS = 1.6
+DRIFT_PEAKS = 1.8
+SHIFT_SHARE = 0.6  # of the score for drift; above it, the move is called a shift
+NOISE_MEANS = 2.0
+NOISE_PEAKS = 1.45
+SHAPE_MEANS = 2.4
+SHAPE_PEAKS = 1.4
+STUCK_PEAKS = 2.5
+FEWEST_STUCK = 16
+SHORT_HISTORY_BLOCKS = 2.5  # a limit that rests on so many blocks is doubled
+PEAK_MARGIN = 1.1  # the usual peak is the highest, but at most this times the second highest
+WILD_RANGES = 3.0  # an extreme that lies so many ranges past the next is left out of the range
+LEAST_LIMIT = 1e-3  # as a share of the range
+ROUNDING = 1e-12  # values that differ by this share are equal
+
+# An abnormal cell is flagged unless a recent one explains it and it is not clearly worse.
+# A row for each reason but `silent`, with the reasons that follow from it.
+EXPLAINS = np.array(
+    [
+        [1, 0, 0, 0, 1, 0],  # spike
+        [1, 1, 1, 1, 1, 0],  # shift
+        [0, 1, 1, 0, 1, 0],  # drift
+        [1, 1, 0, 1, 1, 0],  # noise
+        [0, 0, 0, 0, 1, 0],  # shape
+        [0, 1, 1, 0, 1, 1],  # stuck
+    ]
+).ravel()
+WORSE_SPIKE = 2.0
+WORSE_OTHER = 3.0  # a mean doubles as a second cell enters its window
+SPIKE_LENGTH = 8  # after this, a spike hides only what it would if it had been ...
+MOST_HIDING = 3.0  # ... this many times the threshold
 
 # Exponential smoothing.
 # The fit takes the longer of these two spans.

@@ -1,6 +1,18 @@
 """Kernels for the CPU. Importing a module registers its kernels."""
 
-from evenstep.kernels.cpu import aggregate, anomaly, fill, partial, rows, scaling, smoothing, tensors, windows
+from evenstep.kernels.cpu import aggregate, anomaly, fill, matching, partial, rows, scaling, smoothing, tensors, windows
 from evenstep.kernels.cpu.launch import CpuDevice
 
-__all__ = ["CpuDevice", "aggregate", "anomaly", "fill", "partial", "rows", "scaling", "smoothing", "tensors", "windows"]
+__all__ = [
+    "CpuDevice",
+    "aggregate",
+    "anomaly",
+    "fill",
+    "matching",
+    "partial",
+    "rows",
+    "scaling",
+    "smoothing",
+    "tensors",
+    "windows",
+]

@@ -1,229 +1,199 @@
-"""Anomalies from the past alone: a window unlike any before it, a bad prediction, or a value out of range.
+"""The detector's scores and flags.
 
-Window sums are built by doubling and never by subtraction, so a spike leaves no residue in later cells.
+Its state at a cell is a bounded past: the readings and window means of some seasons, the summaries of the last blocks,
+and the scores of the last QUIET cells. Each kernel is a step from that state to one cell's part of it, so cells can be
+computed in any grouping, or one at a time, with the same result.
 """
 
 import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE
-from evenstep.kernels.constants import (
-    ERROR_GAIN,
-    HISTORY,
-    LEAST_USUAL,
-    MEMORY,
-    QUIET,
-    RANGE_GAIN,
-    ROUNDING,
-    SIGMAS,
-    TIE,
-    WARM_UP,
-    WINDOW,
-)
-from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate
+from evenstep.core.reasons import Reason
+from evenstep.kernels import constants as c
+from evenstep.kernels.cpu import measures as m
+from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate, unsigned
+from evenstep.kernels.cpu.limits import HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, USUAL_MEAN, find_limits
+from evenstep.kernels.cpu.seasons import shifts_of
 
-# What `match_windows` finds for each cell. CHANGE predicts the step to the next cell.
-_DISTANCE, _LOW, _HIGH, _CHANGE = range(4)
-_HALO = WINDOW - 1
-_DOUBLINGS = WINDOW.bit_length() - 1
-
-
-@kernel(ns_per_cell=2)
-def hold_readings(
-    first: int, last: int, series: Array, column: Array, imputed: Array, held: Array, observed: Array, warm_from: Array
-) -> None:
-    """Repeat the last reading over gaps, whatever the fill: a linear one would leak the future."""
-    for index in range(first, last):
-        s = series[index]
-        latest = np.nan
-        count = 0
-        warm_from[index] = s.cells
-        for at in range(s.cell_at, s.cell_at + s.cells):
-            observed[at] = not imputed[at] and np.isfinite(column[at])
-            if observed[at]:
-                latest = column[at]
-                count += 1
-                if count == WARM_UP:
-                    warm_from[index] = at - s.cell_at + 1
-            held[at] = latest
+# A cell has a score for each reason. It is negated where `direction` or `min_change` rules out a flag.
+_SPIKE, _SHIFT, _DRIFT, _NOISE, _SHAPE, _STUCK, _SILENT = (reason - 1 for reason in Reason)
+_REASON_COUNT = len(Reason)
 
 
 @compiled
-def _search(past: Array, weights: Array, size: int, lags: int, sums: Array, best: Array, matches: Array) -> None:
-    """For a tile's cells, the least squared distance from the window ending there to an earlier one."""
-    now = past[HISTORY:]
-    width = size + _HALO
-    best[:] = np.inf
-    matches[:] = 0
-    for lag in range(WINDOW, lags + 1):  # a match may not overlap its window
-        then = past[HISTORY - lag :]
-        terms = sums[0]
-        for i in range(width):
-            terms[i] = weights[i] * (now[i] - then[i]) ** 2
-        for level in range(_DOUBLINGS):
-            left = sums[level]
-            right = sums[level, 1 << level :]
-            terms = sums[level + 1]
-            for i in range(width - (2 << level) + 1):
-                terms[i] = left[i] + right[i]
-        for i in range(size):
-            closer = terms[i] * TIE < best[i]
-            best[i] = terms[i] if closer else best[i]
-            matches[i] = lag if closer else matches[i]
+def _band(x: Array, latest: Array, found: Array, limits: Array, t: int) -> tuple[float, float, float]:
+    """The expected value, by the predictor that usually errs least, and the room below and above it."""
+    low, high = limits[m.VALUE, LOW], limits[m.VALUE, HIGH]
+    best = -1
+    expected = x[t - 1]
+    for predictor in range(m.SHAPE):
+        prediction = m.predict(x, latest, found, t, predictor)
+        if predictor == m.MATCHED and found[t - 1, m.DISTANCE] > limits[m.SHAPE, LIMIT]:  # the match is a poor one
+            continue
+        is_usable = prediction == prediction and limits[predictor, LIMIT] >= 0
+        if is_usable and (best < 0 or limits[predictor, USUAL_MEAN] * c.TIE < limits[best, USUAL_MEAN]):
+            best = predictor
+            expected = prediction
+    if best < 0:  # as after a long gap: only the range is known
+        margin = max((high - low) / 2, limits[m.VALUE, LEAST])
+        return expected, max(expected - low, 0.0) + margin, max(high - expected, 0.0) + margin
+
+    limit = limits[best, LIMIT]
+    if best == m.MATCHED and abs(x[t] - expected) > max(limit, abs(x[t] - x[t - 1])):
+        expected = x[t - 1]  # an old spike need not come again
+    if best != m.SMOOTH:  # a return from a spike is expected
+        before = m.predict(x, latest, found, t - 1, m.LAST)
+        if abs(x[t - 1] - before) > limit and abs(x[t] - before) < abs(x[t] - expected):
+            expected = before
+    margin = c.RANGE_MARGIN * (high - low)
+    below = min(limit, max(expected - low + margin, limits[best, TAIL_LIMIT]))
+    return expected, below, min(limit, max(high + margin - expected, limits[best, TAIL_LIMIT]))
 
 
 @compiled
-def _follow(x: Array, observed: Array, cell: int, lag: int, squares: float) -> tuple[float, float]:
-    """A match's distance, and the next change: what followed the match, weighted by how well the match fits."""
-    count = 0.0
-    shift = 0.0
-    miss = 0.0
-    jitter = 0.0
-    for t in range(cell - _HALO, cell + 1):
-        count += observed[t]
-        shift += observed[t] * (x[t] - x[t - lag])
-    if count == 0:
-        return np.nan, 0.0
-    shift /= count
-    for t in range(cell - _HALO, cell + 1):
-        miss += observed[t] * (x[t] - x[t - lag] - shift) ** 2
-        jitter += observed[t] * (x[t] - x[t - 1]) ** 2
-    trust = jitter / (jitter + miss) if miss > 0 else 1.0
-    return np.sqrt(squares / count), trust * (x[cell + 1 - lag] - x[cell] + shift)
-
-
-@kernel(ns_per_cell=500)
-def match_windows(first: int, last: int, series: Array, held: Array, all_observed: Array, all_found: Array) -> None:
-    past = np.empty(HISTORY + _HALO + TILE)
-    weights = np.empty(_HALO + TILE)
-    sums = np.empty((_DOUBLINGS + 1, _HALO + TILE))
-    best = np.empty(TILE)
-    matches = np.empty(TILE, np.int64)
-    lows = np.empty(TILE)
-    highs = np.empty(TILE)
-    for tile in range(first, last):
-        index, start, stop = locate(series, tile)
-        s = series[index]
-        size = stop - start
-        lags = min(HISTORY, stop)
-        x = cells_of(s, held)
-        observed = cells_of(s, all_observed)
-        found = cells_of(s, all_found)
-        for t in range(start - _HALO - lags, stop):
-            past[t - start + _HALO + HISTORY] = x[t] if t >= 0 else np.nan  # NaN loses every comparison
-        for t in range(start - _HALO, stop):
-            weights[t - start + _HALO] = t >= 0 and observed[t]
-        _search(past, weights, size, lags, sums, best, matches)
-
-        lows[:] = np.inf
-        highs[:] = -np.inf
-        for lag in range(1, lags + 1):
-            then = past[HISTORY + _HALO - lag :]
-            for i in range(size):
-                lows[i] = then[i] if then[i] < lows[i] else lows[i]
-                highs[i] = then[i] if then[i] > highs[i] else highs[i]
-        for i in range(size):
-            row = found[start + i]
-            row[_LOW] = lows[i]
-            row[_HIGH] = highs[i]
-            row[_DISTANCE] = np.nan
-            row[_CHANGE] = 0.0
-            if matches[i]:
-                row[_DISTANCE], row[_CHANGE] = _follow(x, observed, start + i, matches[i], best[i])
+def _score(size: float, limit: float) -> float:
+    """0 if either is NaN. A limit of 0, as for a constant, gives a large score and not an infinite one."""
+    score = c.AT_LIMIT * abs(size) / max(limit, c.LEAST_LIMIT * c.LEAST_LIMIT * abs(size))
+    return score if limit >= 0 and score >= 0 else 0.0
 
 
 @compiled
-def _error(x: Array, found: Array, cell: int) -> float:
-    """The lesser of the prediction's error and the step, so that predicting an old spike again is no error."""
-    step = x[cell] - x[cell - 1]
-    return float(min(abs(step - found[cell - 1, _CHANGE]), abs(step)))
+def _silent_for(s: Array, edges: Array, last_reading: int, t: int) -> float:
+    """From the end of the last reading's cell to the end of this one."""
+    if s.step:
+        return float(t - last_reading) * float(s.step)
+    return float(unsigned(edges[s.edge_at + t + 1]) - unsigned(edges[s.edge_at + last_reading + 1]))
 
 
-@compiled
-def _usual(x: Array, observed: Array, found: Array, start: int, size: int, recent: Array, totals: Array) -> None:
-    """For a tile's cells, the count, sum and squares of recent distances, and the largest recent error.
-
-    Recent ends a window ago, so that an event is not compared with itself.
-    """
-    oldest = start - WINDOW - MEMORY + 1
-    for i in range(size + MEMORY - 1):
-        t = oldest + i
-        known = t >= 0 and observed[t] and found[t, _DISTANCE] >= 0
-        distance = found[t, _DISTANCE] if known else 0.0
-        recent[0, i] = known
-        recent[1, i] = distance
-        recent[2, i] = distance * distance
-        recent[3, i] = _error(x, found, t) if known else 0.0
-    totals[:] = 0.0
-    for shift in range(max(0, -oldest - size), MEMORY):
-        for kind in range(3):
-            terms = recent[kind, shift:]
-            total = totals[kind]
-            for i in range(size):
-                total[i] += terms[i]
-        errors = recent[3, shift:]
-        worst = totals[3]
-        for i in range(size):
-            worst[i] = errors[i] if errors[i] > worst[i] else worst[i]
-
-
-@kernel(ns_per_cell=100)
+@kernel(ns_per_cell=200)
 def score_anomalies(
     first: int,
     last: int,
     series: Array,
+    edges: Array,
     held: Array,
-    all_observed: Array,
+    imputed: Array,
+    all_latest: Array,
     all_found: Array,
+    summaries: Array,
     warm_from: Array,
-    out_scores: Array,
-    out_expected: Array,
+    threshold: float,
+    direction: int,
+    min_change: float,
+    silence: float,
+    all_scores: Array,
+    explains: bool,
+    out: Array,
+    cells: int,
 ) -> None:
-    recent = np.empty((4, TILE + MEMORY))
-    totals = np.empty((4, TILE))
+    """`out` has rows of `cells`: the score and the expected value, and if it `explains`, the lower and upper bound."""
+    measures = np.empty((TILE, m.MEASURE_COUNT))
+    limits = np.empty((m.MEASURE_COUNT, 3))
+    ranked = np.empty(c.MOST_SEASONS)
+    each = np.empty(_REASON_COUNT)
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
         x = cells_of(s, held)
-        observed = cells_of(s, all_observed)
+        latest = cells_of(s, all_latest)
         found = cells_of(s, all_found)
-        scores = cells_of(s, out_scores)
-        expected = cells_of(s, out_expected)
-        if stop > warm_from[index]:
-            _usual(x, observed, found, start, stop - start, recent, totals)
+        scores = cells_of(s, all_scores)
+        shifts = shifts_of(s, edges)
+        season = max(s.season, 1)
+        scale = (threshold if threshold >= 0 else s.threshold) / c.AT_LIMIT
+        scores[start:stop] = 0.0
+        out[: 4 if explains else 2, s.cell_at + start : s.cell_at + stop] = np.nan
+        start = max(start, s.cells - s.rows - c.SCORED_BEFORE)
+        warm = max(start, warm_from[index])
+        if warm < stop:
+            m.measure_cells(x, latest, found, shifts, season, warm, stop, measures)
+
         for t in range(start, stop):
-            if t < warm_from[index]:
-                scores[t] = np.nan
-                expected[t] = np.nan
+            at = s.cell_at + t
+            if t >= warm:
+                if t == warm or t % c.BLOCK == 0:
+                    find_limits(summaries[s.tile_at * (TILE // c.BLOCK) :], t // c.BLOCK, limits)
+                expected, below, above = _band(x, latest, found, limits, t)
+                each[:] = 0.0
+                if latest[t] == t:
+                    i = t - warm
+                    each[_SPIKE] = _score(x[t] - expected, above if x[t] > expected else below)
+                    each[_NOISE] = _score(measures[i, m.NOISE], limits[m.NOISE, LIMIT])
+                    each[_SHAPE] = _score(measures[i, m.SHAPE], limits[m.SHAPE, LIMIT])
+                    if limits[m.RUN, LIMIT] < c.LONGEST_RUN:
+                        each[_STUCK] = _score(m.repeats(x, latest, t), limits[m.RUN, LIMIT])
+
+                    # A shift also moves the measure of drift, so it is a drift only if the quicker measures are low.
+                    jump = _score(measures[i, m.JUMP], limits[m.JUMP, LIMIT])
+                    shift = _score(measures[i, m.SHIFT], limits[m.SHIFT, LIMIT])
+                    drift = _score(measures[i, m.DRIFT], limits[m.DRIFT, LIMIT])
+                    moved = max(jump, shift, drift)
+                    each[_SHIFT if max(jump, shift) > c.SHIFT_SHARE * drift else _DRIFT] = moved
+                    lead = m.DRIFT if drift == moved else m.SHIFT if shift == moved else m.JUMP
+                    if moved > c.AT_LIMIT:  # a level that has moved does not teach the expected value
+                        gap = c.DRIFT_GAP if lead == m.DRIFT else c.SHIFT_GAP if lead == m.SHIFT else c.JUMP_GAP
+                        level = found[t, m.SHORT_MEAN] - m.departure(
+                            found, shifts, season, m.SHORT_MEAN, t, gap, ranked
+                        )
+                        expected = level if level == level else expected
+
+                    change = x[t] - expected
+                    may_flag = abs(change) >= min_change and (direction == 0 or direction * change > 0)
+                    for reason in range(_SILENT):
+                        is_level = _SHIFT <= reason <= _DRIFT
+                        is_allowed = may_flag and not (is_level and direction * measures[i, lead] < 0)
+                        scores[t, reason] = each[reason] if is_allowed or reason == _STUCK else -each[reason]
+                out[0, at] = each.max()
+                out[1, at] = finite_or_nan(expected)
+                if explains and direction <= 0:
+                    out[2, at] = finite_or_nan(expected - max(below * scale, min_change))
+                if explains and direction >= 0:
+                    out[3, at] = finite_or_nan(expected + max(above * scale, min_change))
+            if silence > 0 and imputed[at] and _silent_for(s, edges, latest[t], t) >= silence:
+                out[0, at] = c.AT_LIMIT * _silent_for(s, edges, latest[t], t) / silence
+                # Abnormal at any threshold. The two values tell the cell that reaches `silence` from those after it.
+                scores[t, _SILENT] = 1.0 if _silent_for(s, edges, latest[t], t - 1) >= silence else 2.0
+
+
+@compiled
+def _is_explained(scores: Array, t: int, reason: int, threshold: float) -> bool:
+    """Whether a recent abnormal cell accounts for this one, and this one is not clearly worse."""
+    score = float(scores[t, reason])
+    worse = c.WORSE_SPIKE if reason == _SPIKE else c.WORSE_OTHER
+    for u in range(t, max(t - c.QUIET, 0) - 1, -1):
+        for cause in range(reason if u == t else _SILENT):
+            size = abs(float(scores[u, cause]))
+            if size <= threshold or not c.EXPLAINS[cause * _SILENT + reason]:
                 continue
-            distance = found[t, _DISTANCE]
-            low = found[t, _LOW]
-            high = found[t, _HIGH]
-            top = max(high, x[t])
-            bottom = min(low, x[t])
-            score = 0.0
-            if observed[t] and top - bottom > ROUNDING * max(abs(top), abs(bottom)):
-                score = RANGE_GAIN * max(0.0, x[t] - high, low - x[t]) / (top - bottom)
-                least = LEAST_USUAL * (top - bottom)
-                count, total, squares, worst = totals[:, t - start]
-                if count >= WINDOW and distance >= 0:
-                    mean = total / count
-                    deviation = np.sqrt(squares / count - 0.999 * (mean * mean))  # 0.999 bounds the cancellation
-                    score = max(score, distance / max(mean + SIGMAS * deviation, least))
-                    if observed[t - 1]:
-                        score = max(score, ERROR_GAIN * _error(x, found, t) / max(worst, least))
-            scores[t] = finite_or_nan(score)
-            expected[t] = finite_or_nan(x[t - 1] + found[t - 1, _CHANGE])
+            is_alike = cause == reason or (_SHIFT <= cause <= _DRIFT and _SHIFT <= reason <= _DRIFT)
+            if is_alike and scores[u, cause] < 0:  # it was not flagged
+                continue
+            if cause == _SPIKE and t - u > c.SPIKE_LENGTH:
+                size = min(size, c.MOST_HIDING * threshold)
+            if score < worse * size or (reason == _SHAPE and cause != _SHAPE):
+                return True
+    return False
 
 
-@kernel(ns_per_cell=1)
-def flag_onsets(first: int, last: int, series: Array, all_scores: Array, out: Array) -> None:
-    for index in range(first, last):
+@kernel(ns_per_cell=5)
+def flag_onsets(
+    first: int, last: int, series: Array, all_scores: Array, given: float, flags: Array, explains: bool, reasons: Array
+) -> None:
+    """If it `explains`, each abnormal cell gets a reason: that of its flag, or else of its highest score."""
+    for tile in range(first, last):
+        index, start, stop = locate(series, tile)
         s = series[index]
         scores = cells_of(s, all_scores)
-        flags = cells_of(s, out)
-        quiet_until = 0
-        for t in range(len(scores)):
-            flags[t] = scores[t] > s.threshold * TIE and t >= quiet_until
-            if flags[t]:
-                quiet_until = t + 1 + QUIET
+        threshold = (given if given >= 0 else s.threshold) * c.TIE
+        for t in range(start, stop):
+            chosen = _SILENT if scores[t, _SILENT] else -1
+            is_flagged = scores[t, _SILENT] > 1
+            for reason in range(_SILENT):
+                if scores[t, reason] > threshold and not is_flagged:
+                    is_flagged = not _is_explained(scores, t, reason, threshold)
+                    if is_flagged or chosen < 0 or scores[t, reason] > scores[t, chosen]:
+                        chosen = reason
+            flags[s.cell_at + t] = is_flagged
+            if explains:
+                reasons[s.cell_at + t] = chosen + 1

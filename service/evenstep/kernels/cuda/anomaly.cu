@@ -1,183 +1,152 @@
-// Anomalies from the past alone. cpu/anomaly.py explains each step; both add in the same order.
+// The detector's scores and flags. cpu/anomaly.py explains each step.
 
-static_assert(WINDOW == WARP, "a window's sum is taken by shuffles");
+enum { SPIKE, SHIFT, DRIFT, NOISE, SHAPE, STUCK, SILENT, REASON_COUNT };
+static_assert(SPIKE + 1 == REASON_SPIKE && SILENT + 1 == REASON_SILENT, "a score's place follows from its reason");
+typedef float Scores[REASON_COUNT];
 
-struct Found { double distance, low, high, change; };
+struct Band { double expected, below, above; };
 
-KERNEL(hold_readings, const double* column, const bool* imputed, double* held, bool* observed, i64* warm_from) {
-  __shared__ double latest_in[TILE];
-  __shared__ i64 count_in[TILE];
-  const Series& s = series[blockIdx.x];
-  i64 length = max((s.cells + TILE - 1) / TILE, 8LL);
-  i64 start = s.cell_at + threadIdx.x * length;
-  i64 stop = min(start + length, s.cell_at + s.cells);
-
-  double latest = NULL_VALUE;
-  i64 count = 0;
-  for (i64 at = start; at < stop; ++at) {
-    bool seen = !imputed[at] && isfinite(column[at]);
-    observed[at] = seen;
-    if (seen) {
-      latest = column[at];
-      ++count;
+__device__ inline Band band_at(const Past& past, const Limits& limits, i64 t) {
+  const double* x = past.x;
+  int best = -1;
+  double expected = x[t - 1];
+  for (int predictor = 0; predictor < MEASURE_SHAPE; ++predictor) {
+    double prediction = past.predict(t, predictor);
+    if (predictor == MEASURE_MATCHED && past.found[t - 1][FOUND_DISTANCE] > limits.limit[MEASURE_SHAPE]) continue;
+    bool is_usable = !isnan(prediction) && limits.limit[predictor] >= 0;
+    if (is_usable && (best < 0 || limits.usual_mean[predictor] * TIE < limits.usual_mean[best])) {
+      best = predictor;
+      expected = prediction;
     }
   }
-  latest_in[threadIdx.x] = latest;
-  count_in[threadIdx.x] = count;
-  if (threadIdx.x == 0) warm_from[blockIdx.x] = s.cells;
-  __syncthreads();
-  if (start >= stop) return;
+  if (best < 0) {
+    double margin = fmax((limits.high - limits.low) / 2, limits.least);
+    return {expected, fmax(expected - limits.low, 0.0) + margin, fmax(limits.high - expected, 0.0) + margin};
+  }
 
-  latest = NULL_VALUE;
-  count = 0;
-  for (int earlier = 0; earlier < threadIdx.x; ++earlier) {
-    if (count_in[earlier]) {
-      latest = latest_in[earlier];
-      count += count_in[earlier];
-    }
+  double limit = limits.limit[best];
+  if (best == MEASURE_MATCHED && fabs(x[t] - expected) > fmax(limit, fabs(x[t] - x[t - 1]))) expected = x[t - 1];
+  if (best != MEASURE_SMOOTH) {
+    double before = past.predict(t - 1, MEASURE_LAST);
+    if (fabs(x[t - 1] - before) > limit && fabs(x[t] - before) < fabs(x[t] - expected)) expected = before;
   }
-  for (i64 at = start; at < stop; ++at) {
-    if (observed[at]) {
-      latest = column[at];
-      if (++count == WARM_UP) warm_from[blockIdx.x] = at - s.cell_at + 1;
-    }
-    held[at] = latest;
-  }
+  double margin = RANGE_MARGIN * (limits.high - limits.low);
+  return {expected, fmin(limit, fmax(expected - limits.low + margin, limits.tail_limit[best])),
+          fmin(limit, fmax(limits.high + margin - expected, limits.tail_limit[best]))};
 }
 
-// Each lane holds a term for its own cell and for the cell one warp earlier, and gets the sum over its window.
-__device__ inline double window_sum(double earlier, double own) {
-  int lane = threadIdx.x % WARP;
-  for (int distance = 1; distance < WARP; distance *= 2) {
-    own += __shfl_sync(WHOLE_WARP, lane < WARP - distance ? own : earlier, (lane - distance) & (WARP - 1));
-    if (distance < WARP / 2) earlier += __shfl_up_sync(WHOLE_WARP, earlier, distance);
-  }
-  return own;
+__device__ inline double score_of(double size, double limit) {
+  double score = AT_LIMIT * fabs(size) / fmax(limit, LEAST_LIMIT * LEAST_LIMIT * fabs(size));
+  return limit >= 0 && score >= 0 ? score : 0;
 }
 
-KERNEL(match_windows, const double* __restrict__ held, const bool* __restrict__ all_observed, Found* found) {
+__device__ inline double silent_for(const Series& s, const i64* edges, i64 last_reading, i64 t) {
+  if (s.step) return (double)(t - last_reading) * (double)s.step;
+  return (double)((u64)edges[s.edge_at + t + 1] - (u64)edges[s.edge_at + last_reading + 1]);
+}
+
+KERNEL(score_anomalies, const i64* edges, const double* held, const bool* imputed, const i64* latest,
+       const FoundRow* found, const BlockSummary* summaries, const i64* warm_from, double threshold, i64 direction,
+       double min_change, double silence, Scores* all_scores, bool explains, double* out, i64 cells) {
+  __shared__ Limits by_block[TILE / BLOCK];
   Position p = locate(series, series_count);
   const Series& s = series[p.index];
   i64 t = p.cell;
-  i64 warp_start = t - threadIdx.x % WARP;
-  if (warp_start >= s.cells) return;
-  const double* x = held + s.cell_at;
-  const bool* observed = all_observed + s.cell_at;
-  auto value = [&](i64 cell) { return cell >= 0 && cell < s.cells ? x[cell] : NULL_VALUE; };
-  auto square = [](double difference) { return difference * difference; };
-  double own = value(t);
-  double earlier = value(t - WARP);
-  double own_weight = p.inside && observed[t];
-  double earlier_weight = t >= WARP && observed[t - WARP];
+  i64 scored_from = s.cells - s.rows - SCORED_BEFORE;
+  i64 warm = max(scored_from, warm_from[p.index]);
 
-  double best = UNBOUNDED;
-  double low = UNBOUNDED;
-  double high = -UNBOUNDED;
-  int match = 0;
-  int lags = min((i64)HISTORY, warp_start + WARP - 1);
-  for (int lag = 1; lag <= lags; ++lag) {
-    double then = value(t - lag);
-    low = then < low ? then : low;
-    high = then > high ? then : high;
-    if (lag < WINDOW || lag > warp_start) continue;  // the match would overlap its window, or start off the grid
-    double sum = window_sum(earlier_weight * square(earlier - value(t - WARP - lag)), own_weight * square(own - then));
-    if (sum * TIE < best) {
-      best = sum;
-      match = lag;
-    }
-  }
-  if (!p.inside) return;
-
-  double count = 0;
-  double shift = 0;
-  double miss = 0;
-  double jitter = 0;
-  for (i64 u = t - WINDOW + 1; match && u <= t; ++u) {
-    count += observed[u];
-    shift += observed[u] * (x[u] - x[u - match]);
-  }
-  if (count == 0) {
-    found[p.at] = {NULL_VALUE, low, high, 0};
-    return;
-  }
-  shift /= count;
-  for (i64 u = t - WINDOW + 1; u <= t; ++u) {
-    miss += observed[u] * square(x[u] - x[u - match] - shift);
-    jitter += observed[u] * square(x[u] - x[u - 1]);
-  }
-  double trust = miss > 0 ? jitter / (jitter + miss) : 1;
-  found[p.at] = {sqrt(best / count), low, high, trust * (x[t + 1 - match] - x[t] + shift)};
-}
-
-KERNEL(score_anomalies, const double* held, const bool* all_observed, const Found* all_found, const i64* warm_from,
-       double* out_scores, double* out_expected) {
-  __shared__ double distances[TILE + MEMORY], errors[TILE + MEMORY];  // a distance is -1 where unknown
-  Position p = locate(series, series_count);
-  const Series& s = series[p.index];
-  const double* x = held + s.cell_at;
-  const bool* observed = all_observed + s.cell_at;
-  const Found* found = all_found + s.cell_at;
-  auto error = [&](i64 t) { return fmin(fabs(x[t] - x[t - 1] - found[t - 1].change), fabs(x[t] - x[t - 1])); };
-
-  i64 oldest = p.start - WINDOW - MEMORY + 1;
-  i64 t = p.cell;
-  for (int i = threadIdx.x; i < TILE + MEMORY; i += TILE) {
-    i64 u = oldest + i;
-    bool known = u >= 0 && u < s.cells && observed[u] && found[u].distance >= 0;
-    distances[i] = known ? found[u].distance : -1;
-    errors[i] = known ? error(u) : 0;
-  }
+  int block = threadIdx.x / BLOCK;
+  int which = threadIdx.x % BLOCK;
+  bool finds_limit = which < MEASURE_COUNT && t - which < s.cells && t - which + BLOCK > warm;
+  Limits& limits = by_block[block];
+  if (finds_limit) limits.read(summaries + s.tile_at * (TILE / BLOCK), t / BLOCK, which);
+  __syncthreads();
+  if (finds_limit) limits.settle(which);
   __syncthreads();
   if (!p.inside) return;
-  if (t < warm_from[p.index]) {
-    out_scores[p.at] = NULL_VALUE;
-    out_expected[p.at] = NULL_VALUE;
-    return;
-  }
 
-  Found own = found[t];
-  double top = fmax(own.high, x[t]);
-  double bottom = fmin(own.low, x[t]);
-  double score = 0;
-  if (observed[t] && top - bottom > ROUNDING * fmax(fabs(top), fabs(bottom))) {
-    score = RANGE_GAIN * fmax(0.0, fmax(x[t] - own.high, own.low - x[t])) / (top - bottom);
-    double count = 0;
-    double total = 0;
-    double squares = 0;
-    double worst = 0;
-    double least = LEAST_USUAL * (top - bottom);
-    for (int i = max((i64)threadIdx.x, -oldest); i < threadIdx.x + MEMORY; ++i) {
-      double distance = distances[i];
-      if (distance >= 0) {
-        count += 1;
-        total += distance;
-        squares += distance * distance;
-        worst = fmax(worst, errors[i]);
+  float* scores = all_scores[p.at];
+  for (int reason = 0; reason < REASON_COUNT; ++reason) scores[reason] = 0;
+  for (int row = 0; row < (explains ? 4 : 2); ++row) out[row * cells + p.at] = NULL_VALUE;
+  if (t < scored_from) return;
+  Past past(s, edges, held, latest, found);
+  if (t >= warm) {
+    Band band = band_at(past, limits, t);
+    double highest = 0;
+    if (past.latest[t] == t) {
+      double value = past.x[t];
+      double each[SILENT] = {};
+      each[SPIKE] = score_of(value - band.expected, value > band.expected ? band.above : band.below);
+      each[NOISE] = score_of(past.measure(t, MEASURE_NOISE), limits.limit[MEASURE_NOISE]);
+      each[SHAPE] = score_of(past.measure(t, MEASURE_SHAPE), limits.limit[MEASURE_SHAPE]);
+      if (limits.limit[MEASURE_RUN] < LONGEST_RUN) each[STUCK] = score_of(past.repeats(t), limits.limit[MEASURE_RUN]);
+
+      double jumped = past.measure(t, MEASURE_JUMP);
+      double shifted = past.measure(t, MEASURE_SHIFT);
+      double drifted = past.measure(t, MEASURE_DRIFT);
+      double jump = score_of(jumped, limits.limit[MEASURE_JUMP]);
+      double shift = score_of(shifted, limits.limit[MEASURE_SHIFT]);
+      double drift = score_of(drifted, limits.limit[MEASURE_DRIFT]);
+      double moved = fmax(fmax(jump, shift), drift);
+      if (fmax(jump, shift) > SHIFT_SHARE * drift) each[SHIFT] = moved;
+      else each[DRIFT] = moved;
+      double lead = drift == moved ? drifted : shift == moved ? shifted : jumped;
+      if (moved > AT_LIMIT) {
+        int gap = drift == moved ? DRIFT_GAP : shift == moved ? SHIFT_GAP : JUMP_GAP;
+        double level = past.found[t][FOUND_SHORT_MEAN] - past.departure(FOUND_SHORT_MEAN, t, gap);
+        if (!isnan(level)) band.expected = level;
+      }
+
+      double change = value - band.expected;
+      bool may_flag = fabs(change) >= min_change && (direction == 0 || direction * change > 0);
+      for (int reason = 0; reason < SILENT; ++reason) {
+        bool is_allowed = may_flag && !((reason == SHIFT || reason == DRIFT) && direction * lead < 0);
+        scores[reason] = is_allowed || reason == STUCK ? each[reason] : -each[reason];
+        highest = fmax(highest, each[reason]);
       }
     }
-    if (count >= WINDOW && own.distance >= 0) {
-      double mean = total / count;
-      double deviation = sqrt(squares / count - 0.999 * (mean * mean));
-      score = fmax(score, own.distance / fmax(mean + SIGMAS * deviation, least));
-      if (observed[t - 1]) score = fmax(score, ERROR_GAIN * error(t) / fmax(worst, least));
-    }
+    double scale = (threshold >= 0 ? threshold : s.threshold) / AT_LIMIT;
+    out[p.at] = highest;
+    out[cells + p.at] = finite_or_nan(band.expected);
+    if (explains && direction <= 0)
+      out[2 * cells + p.at] = finite_or_nan(band.expected - fmax(band.below * scale, min_change));
+    if (explains && direction >= 0)
+      out[3 * cells + p.at] = finite_or_nan(band.expected + fmax(band.above * scale, min_change));
   }
-  out_scores[p.at] = finite_or_nan(score);
-  out_expected[p.at] = finite_or_nan(x[t - 1] + found[t - 1].change);
+  if (silence > 0 && imputed[p.at] && silent_for(s, edges, past.latest[t], t) >= silence) {
+    out[p.at] = AT_LIMIT * silent_for(s, edges, past.latest[t], t) / silence;
+    scores[SILENT] = silent_for(s, edges, past.latest[t], t - 1) >= silence ? 1 : 2;
+  }
 }
 
-KERNEL(flag_onsets, const double* scores, bool* out) {
-  const Series& s = series[blockIdx.x];
-  i64 quiet_until = 0;
-  for (i64 start = 0; start < s.cells; start += TILE) {
-    i64 t = start + threadIdx.x;
-    bool high = t < s.cells && scores[s.cell_at + t] > s.threshold * TIE;
-    bool flagged = false;
-    while (__syncthreads_or(high && t >= quiet_until)) {
-      i64 onset = Block::reduce(high && t >= quiet_until ? t : HIGHEST, Min());
-      flagged |= t == onset;
-      quiet_until = onset + 1 + QUIET;
+__device__ inline bool is_explained(const Scores* scores, i64 t, int reason, double threshold) {
+  double worse = reason == SPIKE ? WORSE_SPIKE : WORSE_OTHER;
+  for (i64 u = t; u >= max(t - QUIET, 0LL); --u) {
+    for (int cause = 0; cause < (u == t ? reason : SILENT); ++cause) {
+      double size = fabs((double)scores[u][cause]);
+      if (size <= threshold || !EXPLAINS[cause * SILENT + reason]) continue;
+      bool is_alike = cause == reason || ((cause == SHIFT || cause == DRIFT) && (reason == SHIFT || reason == DRIFT));
+      if (is_alike && scores[u][cause] < 0) continue;
+      if (cause == SPIKE && t - u > SPIKE_LENGTH) size = fmin(size, MOST_HIDING * threshold);
+      if (scores[t][reason] < worse * size || (reason == SHAPE && cause != SHAPE)) return true;
     }
-    if (t < s.cells) out[s.cell_at + t] = flagged;
   }
+  return false;
+}
+
+KERNEL(flag_onsets, const Scores* all_scores, double given, bool* flags, bool explains, double* reasons) {
+  Position p = locate(series, series_count);
+  if (!p.inside) return;
+  const Series& s = series[p.index];
+  const float* own = all_scores[p.at];
+  double threshold = (given >= 0 ? given : s.threshold) * TIE;
+  int chosen = own[SILENT] ? SILENT : -1;
+  bool is_flagged = own[SILENT] > 1;
+  for (int reason = 0; reason < SILENT && !is_flagged; ++reason) {
+    if (own[reason] <= threshold) continue;
+    is_flagged = !is_explained(all_scores + s.cell_at, p.cell, reason, threshold);
+    if (is_flagged || chosen < 0 || own[reason] > own[chosen]) chosen = reason;
+  }
+  flags[p.at] = is_flagged;
+  if (explains) reasons[p.at] = chosen + 1;
 }

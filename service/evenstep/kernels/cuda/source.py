@@ -10,7 +10,7 @@ from evenstep.kernels.device import CODES
 
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
-_HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh", "seasons.cuh")
+_HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh", "seasons.cuh", "measures.cuh", "limits.cuh")
 
 
 def _constant(name: str, value: object) -> str:

@@ -1,0 +1,102 @@
+"""How large each of the detector's measures may be in a block, from the summaries of the blocks before it.
+
+It takes medians over blocks, and the second highest peak, so one event changes no limit. A second one does.
+"""
+
+import numpy as np
+
+from evenstep.core.arrays import Array
+from evenstep.kernels import constants as c
+from evenstep.kernels.cpu.launch import compiled
+from evenstep.kernels.cpu.measures import DRIFT, JUMP, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
+
+# The columns of the table of limits. The row of VALUE holds the range instead.
+LIMIT, TAIL_LIMIT, USUAL_MEAN = range(3)
+LOW, HIGH, LEAST = range(3)
+
+
+@compiled
+def _median(values: Array, ranked: Array) -> float:
+    count = 0
+    for value in values:
+        if value == value:
+            at = count
+            while at and ranked[at - 1] > value:
+                ranked[at] = ranked[at - 1]
+                at -= 1
+            ranked[at] = value
+            count += 1
+    return float(ranked[(count - 1) // 2] + ranked[count // 2]) / 2 if count else np.nan
+
+
+@compiled
+def _two_highest(peaks: Array, reach: int) -> tuple[int, float, float]:
+    """How many blocks have a peak; the highest; and the highest of those further than `reach` from that one."""
+    count = 0
+    top = 0
+    second = np.inf
+    for at in range(len(peaks)):
+        if peaks[at] == peaks[at]:
+            top = at if count == 0 or peaks[at] > peaks[top] else top
+            second = min(second, peaks[at])
+            count += 1
+    if count == 0:
+        return 0, np.nan, np.nan
+    for at in range(len(peaks)):
+        if abs(at - top) > reach and peaks[at] > second:
+            second = peaks[at]
+    return count, peaks[top], second
+
+
+@compiled
+def _range(summaries: Array) -> tuple[float, float]:
+    _, high, next_high = _two_highest(summaries[:, VALUE, 1], 1)
+    _, depth, next_depth = _two_highest(summaries[:, VALUE, 0], 1)
+    wild = c.WILD_RANGES * (next_high + next_depth)
+    return -(next_depth if depth - next_depth > wild else depth), next_high if high - next_high > wild else high
+
+
+@compiled
+def find_limits(summaries: Array, block: int, limits: Array) -> None:
+    """Fill `limits`, a row for each measure. A limit is NaN while too few blocks have that measure."""
+    ranked = np.empty(c.USUAL_BLOCKS)
+    low, high = _range(summaries[max(block - c.USUAL_BLOCKS, 0) : block])
+    least = max(c.LEAST_LIMIT * (high - low), c.ROUNDING * max(abs(low), abs(high)))
+    limits[:] = np.nan
+    limits[VALUE, LOW] = low
+    limits[VALUE, HIGH] = high
+    limits[VALUE, LEAST] = least
+    error = np.inf
+    for measure in range(MEASURE_COUNT - 1):
+        # A measure over windows leaves out the last block, so that an event is not compared with its own start.
+        stop = max(block - 1, 0) if SHAPE <= measure <= NOISE else block
+        start = max(stop - (c.MATCHED_BLOCKS if measure == MATCHED or measure == SHAPE else c.USUAL_BLOCKS), 0)
+        means = summaries[start:stop, measure, 0]
+        peaks = summaries[start:stop, measure, 1]
+        count, highest, second = _two_highest(peaks, 4 if measure == DRIFT else 2 if measure == SHIFT else 1)
+        if count < (8 if measure == DRIFT else 3 if measure == RUN else 2):
+            continue
+        caution = 1 + c.SHORT_HISTORY_BLOCKS / count
+        peak = min(highest, c.PEAK_MARGIN * second)
+        if measure < SHAPE:
+            mean = _median(means, ranked)
+            heaviness = max(_median(peaks, ranked) / mean / c.NORMAL_TAIL, 1.0) if mean > 0 else 1.0
+            cube = heaviness * heaviness * heaviness
+            normal = c.SPIKE_MEANS * mean
+            tail = max(normal, min(normal * min(cube * cube * heaviness, c.MOST_TAIL_GAIN), c.TAIL_PEAKS * second))
+            limit = max(tail, c.SPIKE_PEAKS * peak)
+            limits[measure, TAIL_LIMIT] = max(tail * caution, least)
+            limits[measure, USUAL_MEAN] = mean
+            error = min(error, mean)
+        elif measure == SHAPE:
+            limit = max(c.SHAPE_MEANS * _median(means, ranked), c.SHAPE_PEAKS * peak)
+        elif measure == NOISE:
+            limit = max(c.NOISE_MEANS * _median(means, ranked), c.NOISE_PEAKS * peak, error / 2)
+        elif measure == DRIFT:
+            limit = max(c.DRIFT_MEANS * error, c.DRIFT_PEAKS * peak)
+        elif measure == RUN:
+            limits[RUN, LIMIT] = max(c.FEWEST_STUCK, c.STUCK_PEAKS * min(highest, 2 * second + 2) * caution)
+            continue
+        else:
+            limit = max((c.JUMP_MEANS if measure == JUMP else c.SHIFT_MEANS) * error, c.SHIFT_PEAKS * peak)
+        limits[measure, LIMIT] = max(limit * caution, least)

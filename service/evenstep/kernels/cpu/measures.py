@@ -1,0 +1,200 @@
+"""The detector's measures of how a cell departs from its past, and their summary for each block of cells.
+
+All are built on medians of three readings or lesser of two steps, so one wild reading moves only its own errors.
+"""
+
+import numpy as np
+
+from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE
+from evenstep.kernels.constants import (
+    BLOCK,
+    DRIFT_GAP,
+    HISTORY,
+    JUMP_GAP,
+    LONGEST_BRIDGED,
+    LONGEST_RUN,
+    MOST_SEASONS,
+    ROUNDING,
+    SHIFT_GAP,
+    SHORT_WINDOW,
+    WINDOW,
+)
+from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate
+from evenstep.kernels.cpu.seasons import shift_at, shifts_of
+from evenstep.kernels.device import Found, Measure
+
+SMOOTH, LAST, MATCHED, SHAPE, JUMP, SHIFT, DRIFT, NOISE, RUN, VALUE = map(int, Measure)
+DISTANCE, CHANGE, SHORT_MEAN, MEAN, ROUGHNESS = map(int, Found)
+MEASURE_COUNT = len(Measure)
+_HALO = WINDOW - 1
+
+
+@compiled
+def _reading_before(latest: Array, cell: int) -> int:
+    return int(latest[cell - 1]) if cell > 0 else -1
+
+
+@kernel(ns_per_cell=40)
+def average_windows(first: int, last: int, series: Array, held: Array, all_latest: Array, all_found: Array) -> None:
+    """Each mean is NaN unless most of its window's cells have readings."""
+    terms = np.empty((4, _HALO + TILE))  # a median and its weight, then a step and its weight
+    sums = np.empty((4, TILE))
+    for tile in range(first, last):
+        index, start, stop = locate(series, tile)
+        s = series[index]
+        x = cells_of(s, held)
+        latest = cells_of(s, all_latest)
+        found = cells_of(s, all_found)
+        terms[:] = 0.0
+        for t in range(max(start - _HALO, 0), stop):
+            a = _reading_before(latest, t)
+            b = _reading_before(latest, a)
+            c = _reading_before(latest, b)
+            at = t - start + _HALO
+            if latest[t] == t and b >= 0 and t - b <= WINDOW:
+                terms[0, at] = max(min(x[t], x[a]), min(max(x[t], x[a]), x[b]))
+                terms[1, at] = 1.0
+                if c >= 0 and t - c <= WINDOW:
+                    terms[2, at] = min(abs(x[t] - x[a]), abs(x[b] - x[c]))
+                    terms[3, at] = 1.0
+        sums[:] = 0.0
+        for lag in range(WINDOW):
+            for kind in range(4):
+                total = sums[kind]
+                earlier = terms[kind, _HALO - lag :]
+                for i in range(stop - start):
+                    total[i] += earlier[i]
+            if lag == SHORT_WINDOW - 1:
+                for i in range(stop - start):
+                    found[start + i, SHORT_MEAN] = sums[0, i] / sums[1, i] if sums[1, i] >= lag else np.nan
+        for i in range(stop - start):
+            found[start + i, MEAN] = sums[0, i] / sums[1, i] if 2 * sums[1, i] >= WINDOW else np.nan
+            found[start + i, ROUGHNESS] = sums[2, i] / sums[3, i] if 2 * sums[3, i] >= WINDOW else np.nan
+
+
+@compiled
+def predict(x: Array, latest: Array, found: Array, t: int, predictor: int) -> float:
+    """From the cells before this one. NaN if they do not allow it."""
+    if t < 1 or t - latest[t - 1] > LONGEST_BRIDGED:
+        return np.nan
+    if predictor != SMOOTH:
+        return float(x[t - 1] + (found[t - 1, CHANGE] if predictor == MATCHED else 0.0))
+    if t <= WINDOW:
+        return np.nan
+    # The middle of the window's medians lies 17.5 cells back.
+    mean = found[t - 1, MEAN]
+    return float(mean + (mean - found[t - 1 - WINDOW, MEAN]) * ((WINDOW + 3) / (2 * WINDOW)))
+
+
+@compiled
+def _change(found: Array, near: int, t: int, gap: int) -> float:
+    return float(found[t, near] - found[t - gap, MEAN]) if t >= gap else np.nan
+
+
+@compiled
+def nearer(a: float, b: float) -> float:
+    """The one of lesser size."""
+    return a if abs(a) < abs(b) else b
+
+
+@compiled
+def departure(found: Array, shifts: Array, season: int, near: int, t: int, gap: int, ranked: Array) -> float:
+    """How far a mean has moved from the one `gap` cells back, beyond its median move at this time of past seasons.
+
+    With under three seasons a fault in one cannot be outvoted, so it is taken from the nearer of two guesses.
+    """
+    change = _change(found, near, t, gap)
+    if change != change:
+        return np.nan
+    period = (gap + WINDOW + season - 1) // season * season  # whole seasons, so that the windows do not overlap
+    count = 0
+    for back in range(1, MOST_SEASONS + 1):
+        then = t - back * period
+        if then < 0 or (back > 3 and back * period > HISTORY):
+            break
+        if len(shifts):
+            then = min(then + shift_at(shifts, t) - shift_at(shifts, then), t)
+        earlier = _change(found, near, then, gap)
+        if earlier == earlier:
+            at = count
+            while at and ranked[at - 1] > earlier:
+                ranked[at] = ranked[at - 1]
+                at -= 1
+            ranked[at] = earlier
+            count += 1
+    if count > 1:
+        return nearer(change - ranked[(count - 1) // 2], change - ranked[count // 2])
+    if count == 1:
+        return nearer(change, change - ranked[0])
+    # With no season yet, a short trend may go on. A long one cannot be told from the cycle.
+    return nearer(change, change - _change(found, near, t - gap, gap)) if gap < DRIFT_GAP else np.nan
+
+
+@compiled
+def is_repeat(x: Array, t: int) -> bool:
+    return bool(t > 0 and abs(x[t] - x[t - 1]) <= ROUNDING * abs(x[t]))
+
+
+@compiled
+def repeats(x: Array, latest: Array, t: int) -> int:
+    """How many readings in a row, up to the one in this cell, equal the one before them."""
+    count = 0
+    while count < LONGEST_RUN and is_repeat(x, t):
+        count += 1
+        t = latest[t - 1]
+    return count
+
+
+@compiled
+def measure_cells(
+    x: Array, latest: Array, found: Array, shifts: Array, season: int, start: int, stop: int, out: Array
+) -> None:
+    """[cell from start, measure]: NaN where it cannot be taken. RUN is the length of a run that has just ended."""
+    ranked = np.empty(MOST_SEASONS)
+    out[:] = np.nan
+    for t in range(start, stop):
+        if latest[t] != t:
+            continue
+        i = t - start
+        for predictor in range(SHAPE):
+            out[i, predictor] = x[t] - predict(x, latest, found, t, predictor)
+        out[i, SHAPE] = found[t, DISTANCE]
+        out[i, JUMP] = departure(found, shifts, season, SHORT_MEAN, t, JUMP_GAP, ranked)
+        out[i, SHIFT] = departure(found, shifts, season, MEAN, t, SHIFT_GAP, ranked)
+        out[i, DRIFT] = departure(found, shifts, season, MEAN, t, DRIFT_GAP, ranked)
+        out[i, NOISE] = found[t, ROUGHNESS]
+        out[i, VALUE] = x[t]
+        before = _reading_before(latest, t)
+        if before >= 0 and not is_repeat(x, t):
+            out[i, RUN] = repeats(x, latest, before)
+
+
+@kernel(ns_per_cell=100)
+def summarise_blocks(
+    first: int, last: int, series: Array, edges: Array, held: Array, all_latest: Array, all_found: Array, out: Array
+) -> None:
+    """[block, measure]: its mean size and its peak, or NaN. Of VALUE, the negated lowest and the highest."""
+    measures = np.empty((TILE, MEASURE_COUNT))
+    for tile in range(first, last):
+        index, start, stop = locate(series, tile)
+        s = series[index]
+        past = cells_of(s, held), cells_of(s, all_latest), cells_of(s, all_found)
+        measure_cells(*past, shifts_of(s, edges), max(s.season, 1), start, stop, measures)
+        for block in range(TILE // BLOCK):
+            for measure in range(MEASURE_COUNT):
+                count = 0
+                total = 0.0
+                low = np.inf
+                high = -np.inf
+                for i in range(block * BLOCK, (block + 1) * BLOCK):
+                    size = measures[i, measure] if measure == VALUE else abs(measures[i, measure])
+                    if abs(size) < np.inf:
+                        count += 1
+                        total += size
+                        low = min(low, size)
+                        # Predicting an old spike again would make one wild reading count as two.
+                        high = max(high, min(size, abs(measures[i, LAST])) if measure == MATCHED else size)
+                at = tile * (TILE // BLOCK) + block
+                out[at, measure, 0] = np.nan if count == 0 else -low if measure == VALUE else total / count
+                out[at, measure, 1] = np.nan if count == 0 else high

@@ -1,0 +1,102 @@
+// How large each of the detector's measures may be in a block. cpu/limits.py explains it.
+
+struct Highest { int count; double first, second; };
+
+// One field of one measure's summaries, over some blocks.
+struct Recent {
+  const BlockSummary* blocks;
+  int length;
+  int which;
+  bool of_peaks;
+
+  __device__ double operator[](int at) const { return of_peaks ? blocks[at][which].peak : blocks[at][which].mean; }
+
+  __device__ __noinline__ double median() const {
+    double ranked[USUAL_BLOCKS];
+    int count = 0;
+    for (int at = 0; at < length; ++at)
+      if (!isnan((*this)[at])) insert_in_order(ranked, count++, (*this)[at]);
+    return count ? (ranked[(count - 1) / 2] + ranked[count / 2]) / 2 : NULL_VALUE;
+  }
+
+  __device__ Highest two_highest(int reach) const {
+    Highest found = {0, NULL_VALUE, NULL_VALUE};
+    int top = 0;
+    for (int at = 0; at < length; ++at) {
+      double peak = (*this)[at];
+      if (isnan(peak)) continue;
+      if (found.count++ == 0 || peak > found.first) {
+        top = at;
+        found.first = peak;
+      }
+      found.second = fmin(found.second, peak);
+    }
+    for (int at = 0; at < length; ++at)
+      if (abs(at - top) > reach && (*this)[at] > found.second) found.second = (*this)[at];
+    return found;
+  }
+};
+
+// A thread fills each measure's part: all of them `read`, and then, once all have, `settle`.
+struct Limits {
+  double low, high, least;
+  double limit[MEASURE_COUNT];
+  double tail_limit[MEASURE_SHAPE];
+  double usual_mean[MEASURE_COUNT];
+  double usual_peak[MEASURE_SHAPE];
+  Highest highest[MEASURE_COUNT];
+
+  __device__ static bool has_enough(int which, int count) {
+    return count >= (which == MEASURE_DRIFT ? 8 : which == MEASURE_RUN ? 3 : 2);
+  }
+
+  __device__ void read(const BlockSummary* summaries, i64 block, int which) {
+    i64 stop = MEASURE_SHAPE <= which && which <= MEASURE_NOISE ? max(block - 1, 0LL) : block;
+    i64 start = max(stop - (which == MEASURE_MATCHED || which == MEASURE_SHAPE ? MATCHED_BLOCKS : USUAL_BLOCKS), 0LL);
+    Recent means = {summaries + start, (int)(stop - start), which, false};
+    Recent peaks = {summaries + start, (int)(stop - start), which, true};
+    Highest top = highest[which] = peaks.two_highest(which == MEASURE_DRIFT ? 4 : which == MEASURE_SHIFT ? 2 : 1);
+    if (which == MEASURE_VALUE) {
+      Highest depth = means.two_highest(1);
+      double wild = WILD_RANGES * (top.second + depth.second);
+      low = -(depth.first - depth.second > wild ? depth.second : depth.first);
+      high = top.first - top.second > wild ? top.second : top.first;
+      least = fmax(LEAST_LIMIT * (high - low), ROUNDING * fmax(fabs(low), fabs(high)));
+    }
+    bool needs_mean = has_enough(which, top.count) && (which <= MEASURE_SHAPE || which == MEASURE_NOISE);
+    usual_mean[which] = needs_mean ? means.median() : NULL_VALUE;
+    if (which < MEASURE_SHAPE) usual_peak[which] = peaks.median();
+  }
+
+  __device__ void settle(int which) {
+    Highest top = highest[which];
+    limit[which] = NULL_VALUE;
+    if (which == MEASURE_VALUE || !has_enough(which, top.count)) return;
+    double error = UNBOUNDED;
+    for (int predictor = 0; predictor < MEASURE_SHAPE; ++predictor) error = fmin(error, usual_mean[predictor]);
+    double caution = 1 + SHORT_HISTORY_BLOCKS / top.count;
+    double peak = fmin(top.first, PEAK_MARGIN * top.second);
+    double mean = usual_mean[which];
+    double size;
+    if (which < MEASURE_SHAPE) {
+      double heaviness = mean > 0 ? fmax(usual_peak[which] / mean / NORMAL_TAIL, 1.0) : 1.0;
+      double cube = heaviness * heaviness * heaviness;
+      double normal = SPIKE_MEANS * mean;
+      double tail = fmax(normal, fmin(normal * fmin(cube * cube * heaviness, MOST_TAIL_GAIN), TAIL_PEAKS * top.second));
+      size = fmax(tail, SPIKE_PEAKS * peak);
+      tail_limit[which] = fmax(tail * caution, least);
+    } else if (which == MEASURE_SHAPE) {
+      size = fmax(SHAPE_MEANS * mean, SHAPE_PEAKS * peak);
+    } else if (which == MEASURE_NOISE) {
+      size = fmax(fmax(NOISE_MEANS * mean, NOISE_PEAKS * peak), error / 2);
+    } else if (which == MEASURE_DRIFT) {
+      size = fmax(DRIFT_MEANS * error, DRIFT_PEAKS * peak);
+    } else if (which == MEASURE_RUN) {
+      limit[which] = fmax((double)FEWEST_STUCK, STUCK_PEAKS * fmin(top.first, 2 * top.second + 2) * caution);
+      return;
+    } else {
+      size = fmax((which == MEASURE_JUMP ? JUMP_MEANS : SHIFT_MEANS) * error, SHIFT_PEAKS * peak);
+    }
+    limit[which] = fmax(size * caution, least);
+  }
+};

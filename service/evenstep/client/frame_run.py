@@ -28,6 +28,7 @@ from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
 _MAX_BODY_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
+_SENT_AS_WRITTEN = ("step", "features", "silence")
 _SIZE_CODES = ("body_too_large", "too_many_cells", "too_much_work", "sparse_grid")
 """Refusals that a smaller request may avoid, unless they name a series."""
 
@@ -64,9 +65,9 @@ def _plan_grids(readings: Readings, query: Query, faults: Faults) -> tuple[Readi
 
 
 def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload) -> dict[str, object]:
-    # Parsed values are sent, as they have one spelling. `step` and `features` parse to objects, so go as written.
+    # Parsed values are sent, as they have one spelling. Those that parse to objects go as written.
     options = {
-        name: requested[name] if name in ("step", "features") else getattr(query.options, name) for name in requested
+        name: requested[name] if name in _SENT_AS_WRITTEN else getattr(query.options, name) for name in requested
     }
     options = {name: value for name, value in options.items() if name not in READ_OPTIONS} | upload.options
     options = {name: value for name, value in options.items() if name not in query.pipeline.options}

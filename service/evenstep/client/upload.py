@@ -12,7 +12,7 @@ from evenstep.core.names import fold
 from evenstep.core.readings import Readings
 from evenstep.core.source import Source
 from evenstep.formats.columns import distinct, to_numpy
-from evenstep.formats.input_reply import InputColumns, check_names
+from evenstep.formats.input_reply import InputColumns, check_names, known_times
 from evenstep.formats.roles import Roles
 from evenstep.formats.rows import DEFAULT_ID
 
@@ -74,9 +74,13 @@ class Upload:
             values, rows = distinct(pc.binary_join_element_wise(*parts, "/"))
             names = values.to_pylist()
         times = to_numpy(reply.column(keys - 1).cast(pa.int64()))
-        like_input = InputColumns(source, [times])
-        columns = [*like_input.ids(names if len(reply) else [], rows), *like_input.times(times), *reply.columns[keys:]]
-        return pa.table(columns, schema=pa.schema([*like_input.fields, *list(reply.schema)[keys:]]))
+        outputs = dict(zip(reply.column_names[keys:], reply.columns[keys:], strict=True))
+        other_times = {name: each.to_numpy() for name, each in outputs.items() if pa.types.is_timestamp(each.type)}
+        like_input = InputColumns(source, [times, *map(known_times, other_times.values())])
+        outputs |= {name: like_input.other_times(each) for name, each in other_times.items()}
+        columns = [*like_input.ids(names if len(reply) else [], rows), *like_input.times(times), *outputs.values()]
+        fields = [*like_input.fields, *((name, each.type) for name, each in outputs.items())]
+        return pa.table(columns, schema=pa.schema(fields))
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

@@ -45,7 +45,7 @@ class Grid:
     widths: Ints
     cells: Ints
     calendars: list[CalendarSeries]
-    """Of the series whose cells differ in length, and of those whose forecast spans a clock change."""
+    """Of the series whose cells differ in length, and of those whose season a clock change shifts."""
 
     def step_names(self, series: slice) -> list[str]:
         steps = list(zip(self.units[series].tolist(), self.sizes[series].tolist(), strict=True))
@@ -129,7 +129,7 @@ def steady_offset(spec: GridSpec, width: int, first: int, last: int) -> int | No
     since = max(min(first, last) - margin, EARLIEST)
     until = min(max(first, last) + margin + spec.horizon * width, LATEST)
     offset, *later = offsets_during(spec.zone, since, until)
-    if later and (spec.horizon or any((each - offset) % width for each in later)):
+    if later and (spec.is_seasonal or any((each - offset) % width for each in later)):
         return None
     return offset
 
@@ -171,7 +171,7 @@ def _plan_each(first: Ints, last: Ints, spec: GridSpec, steps: Steps) -> Grid:
             follows = spec.follows_clock(units, sizes)
             phases = (phases - follows * clock.offsets_at(first)) % widths
             listed = listed | (follows & clock.breaks_step(since, until, widths))
-            in_calendar = listed | (follows & clock.changes_between(since, until)) if spec.horizon else listed
+            in_calendar = listed | (follows & clock.changes_between(since, until)) if spec.is_seasonal else listed
 
     first_cell, last_cell, origins = even_cells(first, last, phases, widths, nearest, spec)
     calendars = []

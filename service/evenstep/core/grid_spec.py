@@ -41,6 +41,8 @@ class GridSpec:
     is_unanchored: bool = True
     """Whether the request gives no origin, neither a time nor the epoch."""
     holidays: str | None = None
+    is_seasonal: bool = False
+    """Whether a model reads each series' season, which clock changes and holidays shift."""
     horizon: int = 0
     """Cells past the end that need a time too."""
 

@@ -1,10 +1,12 @@
 """Columns are found by name in any letter case, wherever a user names one."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from evenstep.errors import InvalidInputError, quote, suggestion
 
+Setting = TypeVar("Setting")
 _LONGEST_NORMALIZED = 256  # the time is quadratic in a run of combining marks
 
 
@@ -32,3 +34,14 @@ class Names:
                 option=option,
             )
         return name
+
+
+def per_column(
+    option: str, setting: Setting | Mapping[str, Setting], columns: Sequence[str], default: Setting
+) -> list[Setting]:
+    """Each column's setting, from one for all or a table by column. `default` is for those that a table leaves out."""
+    if not isinstance(setting, Mapping):
+        return [setting] * len(columns)
+    known = Names(columns)
+    settings = {known.find(name, f"option {quote(option)}", option=option): value for name, value in setting.items()}
+    return [settings.get(name, default) for name in columns]

@@ -12,17 +12,20 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    TypeAdapter,
     ValidationError,
     WithJsonSchema,
 )
 
 from evenstep.core.features import Feature, parse_feature
-from evenstep.core.steps import Step, parse_step
+from evenstep.core.instants import LONGEST_STEP_YEARS
+from evenstep.core.steps import MONTHS, Step, parse_step
 from evenstep.core.zones import zone_name
 from evenstep.errors import Code, InvalidInputError, quote, suggestion
 
 Agg = Literal["mean", "sum", "min", "max", "first", "last", "median", "count", "increase", "time_mean", "circular_mean"]
 Fill = Literal["linear", "ffill", "hold", "zero", "none"]
+Direction = Literal["both", "up", "down"]
 TimeFormat = Literal["iso", "epoch_s", "epoch_ms"]
 Value = TypeVar("Value")
 
@@ -69,6 +72,19 @@ def _features(value: object) -> tuple[Feature, ...]:
     return features
 
 
+def _duration(value: object) -> Step | None:
+    if value in (None, "off"):
+        return None
+    advice = f"{quote(value)} is not a positive duration of up to {LONGEST_STEP_YEARS} years, such as 90s, 15min or 2d"
+    try:
+        step = parse_step(_text(value))
+    except ValueError:
+        raise ValueError(advice) from None
+    if step.unit >= MONTHS:
+        raise ValueError(f"{quote(value)} has no fixed length; give it in days, such as 30d")
+    return step
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
@@ -82,6 +98,11 @@ def _quantiles(levels: tuple[float, ...]) -> tuple[float, ...]:
 
 
 _Step = Annotated[Step | None, PlainValidator(lambda v: None if v == "auto" else parse_step(_text(v))), _TEXT]
+_Duration = Annotated[Step | None, PlainValidator(_duration), _TEXT]
+_AMOUNT: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, allow_inf_nan=False)])
+_Amounts = Annotated[
+    float | dict[str, float], _by_column(_AMOUNT.validate_python), WithJsonSchema(_AMOUNT.json_schema())
+]
 _Time = Annotated[str | None, BeforeValidator(_as_text), _TEXT]
 _Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: list(map(_as_text, _items(value))))]
@@ -115,7 +136,9 @@ class Options(BaseModel):
     columns: Annotated[_Names | None, _TEXT] = Field(None, description="Return only these columns.")
     tail: int | None = Field(None, ge=1, lt=2**62, description="Return the last rows of each series.")
     since: _Time = Field(None, description="Return rows from this time on.")
-    only: Literal["anomalies"] | None = Field(None, description="Return only flagged rows.")
+    only: Literal["anomalies", "events"] | None = Field(
+        None, description="Return only flagged rows, or a row for each event."
+    )
     time_format: TimeFormat = Field("iso", description="How JSON and CSV replies write times.")
     schema: Literal["standard", "input"] = Field(  # type: ignore[assignment]
         "standard", description="`input` gives the id and time columns the input's names and types."
@@ -134,7 +157,13 @@ class Options(BaseModel):
     timeout_ms: int | None = Field(None, ge=1, lt=2**31, description="Deadline, at most the server's.")
     priority: Literal["normal", "low"] = Field("normal", description="`low` waits behind normal work.")
 
-    threshold: float | None = Field(None, ge=0, allow_inf_nan=False, description="Scores above this are flagged.")
+    threshold: _Amounts | None = Field(None, description="Scores above this are flagged.")
+    direction: Annotated[Direction | dict[str, Direction], *_choice(Direction)] = Field(
+        "both", description="Flag only departures this way."
+    )
+    min_change: _Amounts = Field(0.0, description="Smaller departures from the expected value are not flagged.")
+    silence: _Duration = Field(None, description="Flag a gap when it reaches this duration, such as 15min.")
+    explain: bool = Field(False, description="Add the band of normal values, and each flag's reason.")
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON, description="Future cells to forecast.")
     quantiles: Annotated[_Quantiles | None, _TEXT] = Field(None, description="Comma-separated levels of the bands.")
     season: int | None = Field(None, ge=1, le=100_000, description="Cells in a season; 1 for none.")
@@ -145,7 +174,9 @@ class Options(BaseModel):
         return self.tz or "UTC"
 
 
-MODEL_OPTIONS = frozenset({"threshold", "horizon", "quantiles", "season"})
+MODEL_OPTIONS = frozenset(
+    {"threshold", "direction", "min_change", "silence", "explain", "horizon", "quantiles", "season"}
+)
 
 
 def explain(error: ValidationError, known_keys: Iterable[str]) -> tuple[str, str]:

@@ -2,5 +2,10 @@
 
 from enum import IntEnum
 
+import numpy as np
+
 Reason = IntEnum("Reason", "SPIKE SHIFT DRIFT NOISE SHAPE STUCK SILENT")
 """0 stands for none."""
+
+REASON_WORDS = np.array([None, *(reason.name.lower() for reason in Reason)], object)
+"""By number."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 from evenstep.core.arrays import Ints, Mask, offsets_of
 from evenstep.core.source import Source
 from evenstep.errors import EvenstepError
+
+TEXT: Final = np.object_
+"""The dtype of a column of a few words. Its rows share those `str` objects, and None is null."""
+TIME: Final = np.datetime64
+"""The dtype of a column of times, in nanoseconds, that a reply writes as it does the rows' own. NaT is null."""
 
 
 @dataclass(slots=True)
@@ -48,3 +53,6 @@ class Result:
     """Skipped series' errors by id. None unless the request asked to skip."""
     source: Source | None = None
     """For `schema=input`, the input's id and time columns, which the reply then has too."""
+
+    def names_of(self, dtype: type) -> list[str]:
+        return [name for name, each in self.dtypes.items() if each is dtype]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evenstep.core.arrays import Array
-from evenstep.core.table import Result, Table
+from evenstep.core.table import TEXT, TIME, Result, Table
 from evenstep.core.threads import parallel_stream
 from evenstep.formats.input_reply import InputColumns, at_input_dates
 from evenstep.formats.json_reply import errors_json
@@ -34,7 +34,7 @@ class Batches:
         self._input = InputColumns.of(result)
         keys = self._input.fields if self._input else [pa.field("id", pa.string()), pa.field("timestamp", TIMESTAMP)]
         self.keys = [field.name for field in keys]
-        fields = [(name, pa.from_numpy_dtype(dtype)) for name, dtype in result.dtypes.items()]
+        fields = [(name, self._type_of(dtype)) for name, dtype in result.dtypes.items()]
         metadata = None if result.errors is None or as_text else {"errors": errors_json(result.errors)}
         self.schema = pa.schema([*keys, *fields], metadata)
 
@@ -54,10 +54,25 @@ class Batches:
         each = map if self._result.rows * len(self.schema) * 8 < batch_bytes else parallel_stream
         return each(lambda build: encode(build()), self.builders(batch_bytes))
 
+    def _type_of(self, dtype: type) -> pa.DataType:
+        if dtype is TIME:
+            return self._column(np.empty(0, "M8[ns]")).type
+        return pa.string() if dtype is TEXT else pa.from_numpy_dtype(dtype)
+
+    def _column(self, values: Array) -> pa.Array:
+        dtype = values.dtype.type
+        if dtype is TEXT:
+            return pa.array(values, pa.string())
+        if dtype is TIME:
+            return (
+                self._input.other_times(values, as_text=self._as_text) if self._input else pa.array(values, TIMESTAMP)
+            )
+        return _with_nulls(values)
+
     def _build(self, table: Table, ids: pa.Array, start: int, stop: int) -> pa.RecordBatch:
         first, last = table.offsets.searchsorted([start, stop - 1], "right") - 1
         counts = np.diff(table.offsets[first : last + 2].clip(start, stop))
-        columns = [_with_nulls(column[start:stop]) for column in table.columns.values()]
+        columns = [self._column(column[start:stop]) for column in table.columns.values()]
         if self._input is None:
             keys = [_repeat(ids[first : last + 1], counts), pa.array(table.times[start:stop], TIMESTAMP)]
         else:
@@ -128,9 +143,9 @@ def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
 def write_parquet(result: Result) -> Iterator[bytes | memoryview]:
     spool = _Spool(bytes)  # the writer reuses its buffers
     batches = Batches(result)
-    # Measured values hardly repeat or compress, so only ids and times are worth the effort.
+    # Measured values hardly repeat or compress, so only ids, times and text are worth the effort.
     times = [name for name in batches.keys if pa.types.is_timestamp(batches.schema.field(name).type)]
-    others = [name for name in batches.keys if name not in times]
+    others = [name for name in batches.keys if name not in times] + result.names_of(TEXT)
     with pq.ParquetWriter(
         spool,
         batches.schema,

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from evenstep.core.instants import UNITS
 from evenstep.core.options import TimeFormat
-from evenstep.core.table import Result
+from evenstep.core.table import TEXT, TIME, Result
 from evenstep.formats.arrow_reply import TIMESTAMP, Batches
 from evenstep.formats.chunks import Chunk
 from evenstep.formats.input_reply import for_text
@@ -29,19 +29,23 @@ def write_csv(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
     names = map(_inert, batches.schema.names)
     fields = ('"{}"'.format(name.replace('"', '""')) if _NEEDS_QUOTES.search(name) else name for name in names)
     yield (",".join(fields) + "\n").encode()
-    yield from batches.map(partial(_rows, ids=len(source.ids) if source else 1, time_format=time_format))
+    ids = len(source.ids) if source else 1
+    dtypes = list(enumerate(result.dtypes.values(), len(batches.keys)))
+    texts = [*range(ids), *(position for position, dtype in dtypes if dtype is TEXT)]
+    times = [ids, *(position for position, dtype in dtypes if dtype is TIME)]
+    yield from batches.map(partial(_rows, texts=texts, times=times, time_format=time_format))
 
 
 def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> Chunk:
-    """The first `ids` columns are ids."""
-    # Ids and times repeat, so each distinct one is spelled once.
+def _rows(batch: pa.RecordBatch, texts: list[int], times: list[int], time_format: TimeFormat) -> Chunk:
+    """`texts` and `times` are the positions of such columns."""
+    # Texts and times repeat, so each distinct one is spelled once.
     columns = batch.columns
     quoting = "none"
-    for position in range(ids):
+    for position in texts:
         column = pc.dictionary_encode(columns[position])
         sent = column.dictionary.to_pylist()
         names = list(map(_inert, sent))
@@ -49,9 +53,10 @@ def _rows(batch: pa.RecordBatch, ids: int, time_format: TimeFormat) -> Chunk:
             columns[position] = pa.array(names, pa.string()).take(column.indices)
         if _NEEDS_QUOTES.search("".join(names)):
             quoting = "needed"
-    if columns[ids].type == TIMESTAMP:
-        times = pc.dictionary_encode(columns[ids].cast(pa.int64()))
-        columns[ids] = _spell(times.dictionary, time_format).take(times.indices)
+    for position in times:
+        if columns[position].type == TIMESTAMP:
+            column = pc.dictionary_encode(columns[position].cast(pa.int64()))
+            columns[position] = _spell(column.dictionary, time_format).take(column.indices)
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(
         pa.record_batch(columns, batch.schema.names),

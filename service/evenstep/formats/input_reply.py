@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenstep.core.arrays import Ints
+from evenstep.core.arrays import Array, Ints
 from evenstep.core.instants import DAY, UNITS
 from evenstep.core.options import TimeFormat
 from evenstep.core.source import Source, TimeColumn
 from evenstep.core.steps import MONTHS, parse_step
-from evenstep.core.table import Result, Table
+from evenstep.core.table import TIME, Result, Table
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.columns import distinct, is_text
 from evenstep.formats.ids import spell_ids
@@ -45,18 +45,22 @@ def _at_month_ends(table: Table, source: Source) -> Table:
             anchors[index], divisor = source.month_ends[name]
             sizes[index] = size
             is_anchored[index] = divisor % size == 0
-    series = np.repeat(np.arange(len(table.ids)), np.diff(table.offsets))
-    rows = np.flatnonzero(sizes[series])
-    series = series[rows]
+    owners = np.repeat(np.arange(len(table.ids)), np.diff(table.offsets))
 
-    labels = to_local(source.grid_zone, table.times[rows]).view("M8[ns]")
-    months = labels.astype("M8[M]").view(np.int64)
-    # A cell that holds several of the input's months is dated by its last.
-    months = months + np.where(is_anchored[series], (anchors[series] - months) % sizes[series], sizes[series] - 1)
-    month_ends = (months + 1).view("M8[M]").astype("M8[ns]").view(np.int64) - DAY
-    times = table.times.copy()
-    times[rows] = np.where(labels == labels.astype("M8[M]"), first_instant(source.grid_zone, month_ends), times[rows])
-    return replace(table, times=times)
+    def moved(column: Array) -> Array:
+        rows = np.flatnonzero((sizes[owners] > 0) & ~np.isnat(column.view("M8[ns]")))
+        series = owners[rows]
+        times = column.view(np.int64).copy()
+        labels = to_local(source.grid_zone, times[rows]).view("M8[ns]")
+        months = labels.astype("M8[M]").view(np.int64)
+        # A cell that holds several of the input's months is dated by its last.
+        months = months + np.where(is_anchored[series], (anchors[series] - months) % sizes[series], sizes[series] - 1)
+        month_ends = first_instant(source.grid_zone, (months + 1).view("M8[M]").astype("M8[ns]").view(np.int64) - DAY)
+        times[rows] = np.where(labels == labels.astype("M8[M]"), month_ends, times[rows])
+        return times.view(column.dtype)
+
+    columns = {name: moved(each) if each.dtype.type is TIME else each for name, each in table.columns.items()}
+    return replace(table, times=moved(table.times), columns=columns)
 
 
 def _months_in(step_name: str) -> int:
@@ -87,6 +91,20 @@ def check_names(source: Source, outputs: Iterable[str]) -> None:
         )
 
 
+def known_times(column: Array) -> Ints:
+    """Those of a TIME column that are not null."""
+    return np.asarray(column[~np.isnat(column)].view(np.int64))
+
+
+def every_time(result: Result) -> Iterator[Ints]:
+    """The rows' times, and those in TIME columns."""
+    names = result.names_of(TIME)
+    for piece in result.pieces:
+        table = piece()
+        yield table.times
+        yield from (known_times(table.columns[name]) for name in names)
+
+
 class InputColumns:
     """The id and time columns of one reply.
 
@@ -105,7 +123,7 @@ class InputColumns:
 
     @classmethod
     def of(cls, result: Result) -> "InputColumns | None":
-        return cls(result.source, (piece().times for piece in result.pieces)) if result.source else None
+        return cls(result.source, every_time(result)) if result.source else None
 
     def ids(self, names: list[str], rows: Ints) -> list[pa.Array]:
         """`rows` gives each row's index into `names`."""
@@ -117,11 +135,17 @@ class InputColumns:
         values, rows = distinct(pa.array(instants, pa.int64()))
         return [self._convert(column, values.to_numpy(), as_text).take(rows) for column in self._times]
 
-    def whole_times(self, instants: Ints) -> pa.Array:
-        """For JSON, which has one list of times."""
+    def whole_times(self, instants: Ints, *, as_text: bool = True) -> pa.Array:
+        """In one column, as JSON has them."""
         if len(self._times) == 1:
-            return self.times(instants, as_text=True)[0]
+            return self.times(instants, as_text=as_text)[0]
         return self._convert(TimeColumn("", pa.string(), ISO_LOCAL), instants, as_text=True)
+
+    def other_times(self, column: Array, *, as_text: bool = False) -> pa.Array:
+        """A TIME column, typed and spelled as the rows' own times are."""
+        is_null = np.isnat(column)
+        positions = pa.array((~is_null).cumsum() - 1, mask=is_null)
+        return self.whole_times(known_times(column), as_text=as_text).take(positions)
 
     def _can_hold(self, instants: Ints) -> bool:
         if len(instants) == 0:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
@@ -13,13 +14,14 @@ import pyarrow as pa
 from evenstep.core.arrays import Array, Ints
 from evenstep.core.instants import DAY, HOUR, MICROSECOND, MILLISECOND, SECOND, UNITS
 from evenstep.core.options import TimeFormat
-from evenstep.core.table import Result
+from evenstep.core.table import TEXT, TIME, Result
 from evenstep.errors import EvenstepError, InvalidInputError, error_from
 from evenstep.formats.chunks import Chunk, gathered
 from evenstep.formats.columns import plain, value_type
-from evenstep.formats.input_reply import InputColumns, for_text
+from evenstep.formats.input_reply import InputColumns, every_time, for_text, known_times
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+_AS_LIST = np.ndarray.tolist  # for TEXT columns, which orjson hands to its `default`
 _NS = np.dtype("M8[ns]")
 BLOCK_VALUES = 2**13
 """So many values are written in one call, which holds the GIL for about half a millisecond."""
@@ -45,12 +47,16 @@ def _document(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
     like_input = _LikeInput(result, time_format) if result.source else None
     values_a_row = len(result.dtypes) + 1
     values_a_series = values_a_row * _VALUES_PER_LIST + sum(map(len, result.dtypes)) // _LETTERS_PER_VALUE
+    time_columns = result.names_of(TIME)
     waiting: list[dict[str, Any]] = []
     size = 0
     separator = b""
     yield b'{"series":['
     for piece in result.pieces:
         table = piece()
+        if time_columns:
+            spelled = {name: _other_times(table.columns[name], time_format, like_input) for name in time_columns}
+            table = replace(table, columns=table.columns | spelled)
         offsets = table.offsets.tolist()
         keys = like_input.keys(table.ids) if like_input else table.ids
         times_of = like_input.times(table.times) if like_input else _native_times(table.times, time_format)
@@ -83,7 +89,7 @@ def _document(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
 
 def _items(values: Any) -> Chunk:
     """A list or an array as JSON, without its brackets."""
-    return memoryview(orjson.dumps(values, option=_OPTIONS))[1:-1]
+    return memoryview(orjson.dumps(values, _AS_LIST, _OPTIONS))[1:-1]
 
 
 def _long_entry(
@@ -178,13 +184,16 @@ class _LikeInput:
     def __init__(self, result: Result, time_format: TimeFormat) -> None:
         source = result.source
         assert source is not None
-        self._columns = InputColumns(for_text(source, time_format), (piece().times for piece in result.pieces))
+        self._columns = InputColumns(for_text(source, time_format), every_time(result))
         self._positions = source.positions
         ids = [plain(column) for column in source.ids.values() if pa.types.is_integer(value_type(column))]
         self._numbers = ids[0].to_pylist() if len(ids) == len(source.ids) == 1 else None
 
     def keys(self, ids: list[str]) -> list[Any]:
         return [self._numbers[self._positions[name]] for name in ids] if self._numbers else ids
+
+    def other_times(self, column: Array) -> list[Any]:
+        return list(self._columns.other_times(column, as_text=True).to_pylist())
 
     def times(self, instants: Ints) -> _TimesOf:
         """For rows that are asked for in order. They are spelled many series at a time."""
@@ -204,12 +213,22 @@ class _LikeInput:
         return times_of
 
 
+def _other_times(column: Array, time_format: TimeFormat, like_input: _LikeInput | None) -> Array:
+    """A TIME column as JSON's strings or numbers, and None."""
+    if like_input:
+        return np.array(like_input.other_times(column), TEXT)
+    spelled = np.full(len(column), None)
+    text = orjson.dumps(_timestamps(known_times(column), time_format), option=_OPTIONS)
+    spelled[~np.isnat(column)] = orjson.loads(text)
+    return spelled
+
+
 def _entry(name: str | int, step: str, timestamps: Any, columns: dict[str, Any]) -> dict[str, Any]:
     return {"id": name, "step": step, "timestamps": timestamps, "columns": columns}
 
 
 def write_single_series(name: str, step: str, timestamps: Any, columns: dict[str, Any]) -> bytes:
-    return orjson.dumps({"series": [_entry(name, step, timestamps, columns)]}, option=_OPTIONS)
+    return orjson.dumps({"series": [_entry(name, step, timestamps, columns)]}, _AS_LIST, _OPTIONS)
 
 
 def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat) -> Any:

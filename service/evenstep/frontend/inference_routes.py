@@ -56,7 +56,7 @@ def _metadata(pipeline: Pipeline) -> dict[str, Any]:
         return {"name": name, "datatype": DATATYPES[dtype], "shape": [-1, *width]}
 
     columns = required_columns(pipeline)
-    outputs = make_query(pipeline, {}).layout(columns).outputs
+    dtypes = make_query(pipeline, {}).layout(columns).dtypes
     times = tensor("timestamps", np.int64)
     offsets = tensor("offsets", np.int64)
     values = tensor("values", np.float64, len(columns)) if len(columns) > 1 else tensor("values", np.float64)
@@ -65,5 +65,5 @@ def _metadata(pipeline: Pipeline) -> dict[str, Any]:
         "versions": ["1"],
         "platform": "evenstep",
         "inputs": [times, values, offsets],
-        "outputs": [times, offsets, *(tensor(name, output.dtype) for name, output in outputs.items())],
+        "outputs": [times, offsets, *(tensor(name, dtype) for name, dtype in dtypes.items())],
     }

@@ -72,7 +72,7 @@ _SCHEMAS = {
         id=_TEXT,
         step=_TEXT,
         timestamps=_list_of("string", "number"),
-        columns={"type": "object", "additionalProperties": _list_of("number", "boolean", "null")},
+        columns={"type": "object", "additionalProperties": _list_of("number", "boolean", "string", "null")},
     ),
     "Reply": _object(
         ["series"],
@@ -113,6 +113,8 @@ def describe(pipeline: Pipeline) -> Schema:
     options = {name: dict(_option_schemas()[name]) for name in pipeline.option_names()}
     for name, default in (pipeline.model.defaults if pipeline.model else {}).items():
         options[name] |= {} if default is None else {"default": default}
+    if "only" in options and "explain" not in options:  # events are made from reasons
+        options["only"] |= {"enum": ["anomalies"], "description": "Return only flagged rows."}
     for name, value in pipeline.options.items():
         options[name] = {"description": options[name]["description"], "fixed": value}
     return {"name": pipeline.name, "description": pipeline.description, "options": options}

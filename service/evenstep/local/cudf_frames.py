@@ -23,6 +23,8 @@ def transform_on_gpu(frame: Any, local: LocalEngine, query: Query, faults: Fault
     gpu = local.engine.gpu
     if gpu is None or local.device_for(query) != "cuda":
         return None
+    if query.options.explain or query.options.only == "events":  # text and events are made on the host
+        return None
     if not all(isinstance(name, str) for name in frame.columns):
         return None
     categorical = {name: frame[name].cat.categories.dtype for name in frame.columns if frame[name].dtype == "category"}

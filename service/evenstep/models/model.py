@@ -51,11 +51,18 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
     sources: tuple[tuple[Source, ...], ...] = ()
     """For each input of a model that leaves out partly covered cells."""
     sensitivities: tuple[Sensitivity, ...] = ()
-    """For each input of `anomaly`."""
+    """For each input of `anomaly`, and of `outliers` if its thresholds are by column."""
     silence: int = 0
     """In nanoseconds, the gap that is flagged. 0 for none."""
     explains: bool = False
     """Whether each input's score and expected value are followed by its lower bound, upper bound and `Reason`."""
+
+
+class Explanation(NamedTuple):
+    """The names of the number columns that hold a flag's `Reason` and its score."""
+
+    reason: str
+    score: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +76,10 @@ class OutputSchema:
     """Work beyond the grid and the outputs, such as a window, counted against the cell limits."""
     reports_nulls: bool = False
     """Whether it writes a series statistic: 1 + the first input that held a null it cannot take, or else 0."""
+    reads_season: bool = False
+    """Whether it needs each series' season and its shifts. A model of future rows always gets them."""
+    reasons: tuple[Explanation, ...] = ()
+    """For each flag, if the model says why it is set."""
 
 
 @dataclass(frozen=True, slots=True)

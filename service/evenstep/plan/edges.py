@@ -43,7 +43,7 @@ def edges_section(grid: Grid, series: slice, counts: Ints, seasons: Ints) -> Int
 
 def _shifts(grid: Grid, series: slice, seasons: Ints) -> Iterator[tuple[CalendarSeries, Ints, Ints]]:
     """For each member of each calendar: the first of the calendar's shifts that it spans, and how many it does."""
-    if not grid.spec.horizon:
+    if not grid.spec.is_seasonal:
         return
     for each in grid.calendars_of(series):
         unit = grid.units[series][each.members[0]]

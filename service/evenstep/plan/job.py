@@ -17,6 +17,8 @@ from evenstep.core.table import Result, Table
 from evenstep.core.zones import Clock
 from evenstep.plan.cell_limits import check_cell_limits
 from evenstep.plan.edges import edge_counts, edges_section
+from evenstep.plan.event_table import event_table
+from evenstep.plan.events import REACH
 from evenstep.plan.layout import Layout
 from evenstep.plan.packing import Packing, Section, cut_slices
 from evenstep.plan.query import Query
@@ -36,6 +38,8 @@ class Job:
     grid: Grid
     series: Array
     """SERIES records."""
+    asked_rows: Ints
+    """How many of each series' last rows the reply is about."""
     faults: Faults
     readings: Readings
 
@@ -83,8 +87,8 @@ class Job:
             self.fault_incomplete_windows(series, output.series_stats)
             pieces.append(partial(self._table, series, output))
         return Result(
-            {name: column.dtype for name, column in self.layout.outputs.items()},
-            sum(output.numbers.shape[1] for output in outputs),
+            self.layout.dtypes,
+            sum(output.numbers.shape[1] for output in outputs) * max(len(self.layout.watched), 1),
             pieces,
             self.faults.errors if self.faults.skip else None,
             source=self.readings.source,
@@ -119,8 +123,13 @@ class Job:
         rows = self.series["rows"][series]
         times = self.grid.labels(series, self.first_rows(series), rows)
         ids = self.summary.ids[series]
-        table = Table(ids, self.grid.step_names(series), offsets_of(rows), times, self.layout.columns(output))
-        if self.query.options.only:
+        table = Table(ids, self.grid.step_names(series), offsets_of(rows), times, {})
+        only = self.query.options.only
+        if only == "events":
+            table = event_table(table, output, self.layout.watched, self.asked_rows[series], self.layout.dtypes)
+        else:
+            table.columns = self.layout.columns(output)
+        if only == "anomalies":
             table = table.where(self.layout.flagged_rows(output))
         if self.faults.errors:
             table = table.only(np.array([name not in self.faults.errors for name in table.ids]))
@@ -139,26 +148,33 @@ def plan_every_series(readings: Readings, query: Query, limits: Limits, faults: 
     query = query.in_zone(readings.zone)
     summary = readings.summary(with_gaps=query.grid.step is None)
     layout = query.layout(summary.columns)
-    call = layout.recipe.call
-    spec = replace(query.grid, horizon=call.length) if call and call.rows == "future" else query.grid
+    schema = layout.model_schema
+    spec = query.grid
+    if schema and schema.call.rows == "future":
+        spec = replace(spec, is_seasonal=True, horizon=schema.call.length)
+    elif schema and schema.reads_season:
+        spec = replace(spec, is_seasonal=True)
     found = None
     if spec.step is None and (found := find_steps(readings, summary, spec)) is None:
         return None
     grid = plan_grid(summary, spec, found)
     if not check_cell_limits(summary, grid, layout, limits, faults):
         return None
-    return Job(query, layout, summary, grid, _series_records(summary, grid, layout, query), faults, readings)
+    rows = _returned_rows(grid, layout, query)
+    return Job(query, layout, summary, grid, _series_records(summary, grid, rows, query), rows, faults, readings)
 
 
-def _series_records(summary: SeriesSummary, grid: Grid, layout: Layout, query: Query) -> Array:
+def _series_records(summary: SeriesSummary, grid: Grid, rows: Ints, query: Query) -> Array:
     series = np.frombuffer(bytearray(_shared_bytes(query)) * len(summary.ids), SERIES)
     series["readings"] = summary.counts
     series["cells"] = grid.cells
     series["tiles"] = np.maximum((grid.cells + (TILE - 1)) // TILE, 1)
-    series["rows"] = _returned_rows(grid, layout, query)
+    if query.options.only == "events":  # a flag may only continue an event that began before the rows asked for
+        rows = np.where(rows > 0, np.minimum(rows + REACH, grid.cells), 0)
+    series["rows"] = rows
     series["first_edge"] = grid.first_edges()
     series["step"] = grid.widths
-    if grid.spec.horizon:
+    if grid.spec.is_seasonal:
         series["season"] = query.options.season or grid.seasons()
     if grid.calendars:
         series["edges"] = edge_counts(grid, series["season"])
@@ -174,7 +190,8 @@ def shared_fields(query: Query) -> Array:
     record["max_gap"] = _NO_MAX_GAP if options.max_gap is None else options.max_gap
     record["start"] = NO_BOUND if spec.start is None else spec.start + late
     record["end"] = NO_BOUND if spec.end is None else spec.end + late
-    record["threshold"] = options.threshold or 0.0
+    if isinstance(options.threshold, float):  # thresholds by column are in the model's call
+        record["threshold"] = options.threshold
     return record
 
 

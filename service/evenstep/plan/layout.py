@@ -1,9 +1,9 @@
 """From a pipeline, options and column names to a recipe and the reply's columns."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,22 @@ from evenstep.core.batch import OutputBuffer, Widths
 from evenstep.core.budget import charge
 from evenstep.core.features import CALENDAR, Feature
 from evenstep.core.limits import check_column_count
-from evenstep.core.names import Names
+from evenstep.core.names import Names, per_column
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults
+from evenstep.core.reasons import REASON_WORDS
+from evenstep.core.table import TEXT
 from evenstep.errors import InvalidInputError, quote
 from evenstep.models.model import Columns, OutputSchema, Source
 from evenstep.plan.config import Pipeline
+from evenstep.plan.event_table import EVENT_DTYPES, Watched
 from evenstep.plan.expressions import Expression, Term, columns_of
 from evenstep.plan.recipe import Recipe
 
-Setting = TypeVar("Setting")
 CALENDAR_COLUMNS = ("hour", "weekday")
 _BYTES_PER_COLUMN = 128
 _SMALL_BYTES = 2**17
+_LONGEST_WATCHED_NAME = 256  # each event repeats its column's name
 
 
 class OutputColumn(NamedTuple):
@@ -32,6 +35,8 @@ class OutputColumn(NamedTuple):
 
     dtype: type
     row: int
+    flag_row: int = 0
+    """For a column of reasons, the flag that they explain."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +46,12 @@ class Layout:
     recipe: Recipe
     key: bytes
     """The encoded recipe."""
+    dtypes: dict[str, type]
+    """Of the reply's columns."""
     outputs: dict[str, OutputColumn]
+    """The same columns, unless the reply is of events."""
+    watched: list[Watched]
+    """The columns whose events the reply is of, if it is."""
     grid_columns: list[str]
     model_schema: OutputSchema | None
     reports_nulls: bool
@@ -60,9 +70,13 @@ class Layout:
     def columns(self, output: OutputBuffer) -> dict[str, Array]:
         """The reply's columns by name."""
         columns = {}
-        for name, (dtype, row) in self.outputs.items():
+        for name, (dtype, row, flag_row) in self.outputs.items():
             column = output.flags[row] if dtype is np.bool_ else output.numbers[row]
-            columns[name] = column.astype(dtype) if dtype is np.int64 else column
+            if dtype is np.int64:
+                column = column.astype(dtype)
+            elif dtype is TEXT:
+                column = REASON_WORDS[np.where(output.flags[flag_row], column, 0).astype(np.intp)]
+            columns[name] = column
         return columns
 
     def flagged_rows(self, output: OutputBuffer) -> Array:
@@ -81,9 +95,9 @@ class Layout:
 
 def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> Layout:
     values = [*columns, *pipeline.derive]
-    aggs = _per_column("agg", options.agg, columns, "mean")
-    fills = _per_column("fill", options.fill, columns, "linear")
-    wanted: list[tuple[Feature, ...]] = _per_column("features", options.features, values, ())
+    aggs = per_column("agg", options.agg, columns, "mean")
+    fills = per_column("fill", options.fill, columns, "linear")
+    wanted: list[tuple[Feature, ...]] = per_column("features", options.features, values, ())
     features = [(index, feature) for index, each in enumerate(wanted) for feature in each if feature != CALENDAR]
     check_column_count(len(values) + len(features))
     charge(sum(len(values[index]) for index, _ in features))
@@ -121,15 +135,26 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
         widths=Widths(len(columns), len(calendar), len(columns) + reports_nulls, len(numbers), len(flags)),
     )
 
-    outputs = _outputs(numbers, flags, [] if future else values, calendar)
+    watched = _watched(schema, grid_columns, numbers, len(values))
+    if options.only == "events":
+        _check_events(pipeline, watched)
+        outputs = {}
+        dtypes = EVENT_DTYPES
+    else:
+        outputs = _outputs(numbers, flags, [] if future else values, calendar)
+        outputs |= {numbers[each.reason_row]: OutputColumn(TEXT, each.reason_row, each.flag_row) for each in watched}
+        dtypes = {name: column.dtype for name, column in outputs.items()}
     if options.columns is not None:
-        known = Names(["id", "timestamp", *outputs])
+        known = Names(["id", "timestamp", *dtypes])
         chosen = [known.find(name, "option 'columns'", option="columns") for name in options.columns]
+        dtypes = {name: dtypes[name] for name in chosen if name in dtypes}
         outputs = {name: outputs[name] for name in chosen if name in outputs}
     return Layout(
         recipe=recipe,
         key=recipe.key(),
+        dtypes=dtypes,
         outputs=outputs,
+        watched=watched if options.only == "events" else [],
         grid_columns=grid_columns,
         model_schema=schema,
         reports_nulls=reports_nulls,
@@ -139,14 +164,33 @@ def lay_out(pipeline: Pipeline, options: Options, columns: tuple[str, ...]) -> L
     )
 
 
-def _per_column(
-    option: str, setting: Setting | Mapping[str, Setting], columns: Sequence[str], default: Setting
-) -> list[Setting]:
-    if not isinstance(setting, Mapping):
-        return [setting] * len(columns)
-    known = Names(columns)
-    settings = {known.find(name, f"option {quote(option)}", option=option): value for name, value in setting.items()}
-    return [settings.get(name, default) for name in columns]
+def _watched(schema: OutputSchema | None, grid_columns: list[str], numbers: list[str], values: int) -> list[Watched]:
+    """The columns for which the model gives reasons. Its flags follow the `imputed` flags of so many `values`."""
+    if schema is None or not schema.reasons:
+        return []
+    rows = {name: row for row, name in enumerate(numbers)}
+    return [
+        Watched(grid_columns[index], flag_row, rows[each.reason], rows[each.score])
+        for flag_row, (index, each) in enumerate(zip(schema.call.inputs, schema.reasons, strict=True), values)
+    ]
+
+
+def _check_events(pipeline: Pipeline, watched: list[Watched]) -> None:
+    if not watched:
+        raise InvalidInputError(
+            f"option 'only': pipeline {quote(pipeline.name)} has no events, which only an anomaly model finds; "
+            "use only=anomalies",
+            code="inapplicable_option",
+            option="only",
+        )
+    name = max((each.name for each in watched), key=len)
+    if len(name) > _LONGEST_WATCHED_NAME:
+        raise InvalidInputError(
+            f"option 'only': for events a name has at most {_LONGEST_WATCHED_NAME} characters, unlike {quote(name)}",
+            code="invalid_option",
+            option="only",
+            column=name,
+        )
 
 
 def _with_column_indexes(pipeline: Pipeline, values: list[str]) -> Iterator[Expression]:

@@ -14,6 +14,7 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.core.steps import FIXED, Step
 from evenstep.kernels.constants import CYCLIC_CELL_HOURS
 from evenstep.plan.config import Pipeline
+from evenstep.plan.event_table import EVENT_DTYPES
 from evenstep.plan.expressions import columns_of
 from evenstep.plan.job import Job, plan_job
 from evenstep.plan.layout import CALENDAR_COLUMNS
@@ -42,7 +43,8 @@ def required_columns(pipeline: Pipeline) -> tuple[str, ...]:
     options = parse_options(pipeline.options)
     if options.value_columns:
         return options.value_columns
-    tables = [table for table in (options.agg, options.fill, options.features) if isinstance(table, dict)]
+    settings = options.agg, options.fill, options.features, options.threshold, options.direction, options.min_change
+    tables = [table for table in settings if isinstance(table, dict)]
     names = [name for table in tables for name in table]
     names += [str(name) for expression in pipeline.derive.values() for name in columns_of(expression)]
     names += _stems(pipeline, options)
@@ -57,10 +59,10 @@ def _stems(pipeline: Pipeline, options: Options) -> Iterator[str]:
     made = set(CALENDAR_COLUMNS) if "calendar" in suffixes else set()
     names = pipeline.model.input_names() if pipeline.model else ()
     if not names:
-        suffixes += ["imputed", "score", "anomaly", "expected", "forecast"]
+        suffixes += ["imputed", "score", "anomaly", "expected", "lower", "upper", "reason", "forecast"]
         suffixes += [f"q{level}" for level in options.quantiles or (0.1, 0.9)]
         names = options.columns or ()
-        made |= {"id", "timestamp"}
+        made |= {"id", "timestamp", *(EVENT_DTYPES if options.only == "events" else ())}
     for name in names:
         if name not in made:
             yield next((name.removesuffix(f"_{end}") for end in suffixes if name.endswith(f"_{end}")), name)

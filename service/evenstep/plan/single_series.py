@@ -170,7 +170,7 @@ def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits
     record["step"] = job.series["step"]
     record["season"] = job.series["season"]
     most_cells = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - layout.cells_per_series
-    spec = replace(query.grid, horizon=job.grid.spec.horizon)
+    spec = replace(query.grid, is_seasonal=job.grid.spec.is_seasonal, horizon=job.grid.spec.horizon)
     is_auto = spec.step is None
     follows_clock = spec.follows_clock(*step)
     return _Template(

@@ -107,11 +107,13 @@ def test_any_request_that_it_takes_gets_the_same_readings_batch_and_reply():
     last_steps = Counter()
 
     @settings(max_examples=600)
-    @given(requests(), st.sampled_from(["preprocess", "outliers", "forecast"]))
+    @given(requests(), st.sampled_from(["preprocess", "outliers", "forecast", "anomaly"]))
     def check(request, pipeline):
         body, options = request
         if pipeline == "forecast":
             options.pop("columns", None)
+        if pipeline == "anomaly":
+            options |= {"explain": True, "silence": "2min"}
         last_step = compare(body, options, pipeline)
         assume(last_step)  # so that each of the examples compares something
         last_steps[last_step] += 1

@@ -51,14 +51,15 @@ def run(arguments: RunArguments) -> None:
         with _open_output(arguments.output, output_format.codec) as sink:
             for chunk in encode(result, output_format.media, source.options.time_format):
                 progress.advance(sink.write(chunk))
-        # The summary and the plot describe the whole grid, even if only part of it was returned.
+        # The summary describes the whole grid, even if only part of it was returned.
         grid = result if source.returns_whole_grid() else source.grid()
         if arguments.plot:
             from evenstep.cli.plot import draw
 
             progress.stage("drawing")
-            draw(arguments.plot, source.readings(), grid, result)
-    print(summarise(grid, result, source.ignored()), file=sys.stderr)
+            readings = source.readings()
+            draw(arguments.plot, readings, grid, source.explained() or result, source.query.in_zone(readings.zone))
+    print(summarise(grid, result, source.ignored(), are_events=source.options.only == "events"), file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -14,27 +14,28 @@ import pyarrow as pa
 from evenstep.cli.progress import Progress
 from evenstep.client.clients import Client
 from evenstep.client.remote import Request
-from evenstep.core.arrays import Array, offsets_of
+from evenstep.core.arrays import Array, Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.options import MODEL_OPTIONS, Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.core.table import Result, Table
+from evenstep.core.table import TEXT, TIME, Result, Table
 from evenstep.errors import SetupError
 from evenstep.formats.json_reply import errors_from_json
 from evenstep.formats.media import BodyFormat, Media, decode
+from evenstep.plan.event_table import EVENT_DTYPES
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
 _SELECTION_OPTIONS = {"columns", "tail", "since", "only"}
 _POST_GRID_OPTIONS = _SELECTION_OPTIONS | MODEL_OPTIONS | {"features", "time_format", "schema"}
-_DTYPES = {pa.bool_(): np.bool_, pa.int64(): np.int64, pa.float64(): np.float64}
+_HIDING_OPTIONS = {"columns", "only", "explain"}
+_DTYPES = {pa.bool_(): np.bool_, pa.int64(): np.int64, pa.float64(): np.float64, pa.string(): TEXT}
 
 
 class Source(ABC):
     """One file and one pipeline, and a way to compute the result."""
 
-    options: Options
-    """The request's options, merged with those that the pipeline sets."""
+    query: Query
 
     def __init__(
         self, body: bytes, body_format: BodyFormat, pipeline: str, requested: dict[str, object], progress: Progress
@@ -47,6 +48,11 @@ class Source(ABC):
         self._readings: Readings | None = None
         self._faults = Faults()
 
+    @property
+    def options(self) -> Options:
+        """The request's options, merged with those that the pipeline sets."""
+        return self.query.options
+
     def readings(self) -> Readings:
         if self._readings is None:
             self._faults = Faults(self.options.on_error == "skip")
@@ -56,6 +62,16 @@ class Source(ABC):
     def returns_whole_grid(self) -> bool:
         selects = self.options.model_fields_set & _SELECTION_OPTIONS
         return self._pipeline in ("preprocess", "outliers", "anomaly") and not selects
+
+    def explained(self) -> Result | None:
+        """Every row in the range asked for, with its band and reason. None if that adds nothing to `result`."""
+        hides = self.options.only or self.options.columns or not self.options.explain
+        if "explain" not in self.query.pipeline.option_names() or not hides:
+            return None
+        return self._explained({name: value for name, value in self._requested.items() if name not in _HIDING_OPTIONS})
+
+    @abstractmethod
+    def _explained(self, options: dict[str, object]) -> Result: ...
 
     def _grid_options(self) -> dict[str, object]:
         return {name: value for name, value in self._requested.items() if name not in _POST_GRID_OPTIONS}
@@ -81,17 +97,21 @@ class LocalSource(Source):
 
         super().__init__(*request)
         self._local = local_engine(config, device, None if model is None else forecast_model(model, self._pipeline))
-        self._query = make_query(self._local.config.pipeline(self._pipeline), self._requested)
-        self.options = self._query.options
+        self.query = make_query(self._local.config.pipeline(self._pipeline), self._requested)
 
     def ignored(self) -> tuple[str, ...]:
         return self.readings().ignored
 
     def result(self) -> Result:
-        return self._run(self._query)
+        return self._run(self.query)
 
     def grid(self) -> Result:
-        return self._run(make_query(self._query.pipeline.without_model(), self._grid_options()))
+        return self._run(make_query(self.query.pipeline.without_model(), self._grid_options(), self.query.now))
+
+    def _explained(self, options: dict[str, object]) -> Result:
+        pipeline = self.query.pipeline
+        fixed = {name: value for name, value in pipeline.options.items() if name not in _HIDING_OPTIONS}
+        return self._run(make_query(replace(pipeline, options=fixed), options | {"explain": True}, self.query.now))
 
     def _run(self, query: Query) -> Result:
         readings = self.readings()
@@ -107,9 +127,9 @@ class RemoteSource(Source):
         super().__init__(*request)
         self._client = client
         catalog = client.execute(client.remote.catalog())
-        query = make_query(catalog.config.pipeline(self._pipeline), self._requested)
-        self._fixed = query.pipeline.options
-        self.options = query.options
+        self.query = make_query(catalog.config.pipeline(self._pipeline), self._requested)
+        self._requested = self._requested | self.query.pinned_times()
+        self._fixed = self.query.pipeline.options
         self._ignored: tuple[str, ...] = ()
         catalog.limits.check_size(len(self._body))
 
@@ -117,15 +137,22 @@ class RemoteSource(Source):
         return self._ignored
 
     def result(self) -> Result:
+        result = self._run_pipeline(self._requested)
+        return replace(result, source=self.readings().source) if self.options.schema == "input" else result
+
+    def _explained(self, options: dict[str, object]) -> Result:
+        # What the service's pipeline sets cannot be lifted.
+        return self._run_pipeline(options if "explain" in self._fixed else options | {"explain": True})
+
+    def _run_pipeline(self, requested: dict[str, object]) -> Result:
         # The reply is asked for in one plain form, and written here in the requested one.
-        options = {name: value for name, value in self._requested.items() if name not in ("time_format", "schema")}
+        options = {name: value for name, value in requested.items() if name not in ("time_format", "schema")}
         time_format = str(self._fixed.get("time_format", "iso"))
         if self._fixed.get("schema") == "input" and time_format == "iso":
             if "time_format" in self._fixed:
                 raise SetupError("--url cannot run a pipeline that sets both schema=input and time_format=iso")
             options["time_format"] = time_format = "epoch_ms"
-        result = self._run(self._pipeline, options, time_format)
-        return replace(result, source=self.readings().source) if self.options.schema == "input" else result
+        return self._run(self._pipeline, options, time_format)
 
     def grid(self) -> Result:
         # A query string cannot hold a table by column. Neither agg nor fill changes which cells are empty.
@@ -141,13 +168,17 @@ class RemoteSource(Source):
         reply = self._post(pipeline, options, Media.JSON)
         self._ignored = tuple(unquote(name) for name in reply.headers.get("x-ignored-columns", "").split(",") if name)
         document = orjson.loads(reply.content)
-        result = _result_of(document, time_format)
-        if not document["series"]:  # JSON then names no columns, but Arrow does
+        asked = options | self._fixed if pipeline == self._pipeline else options
+        if any(each["timestamps"] for each in document["series"]):
+            dtypes = _dtypes_of(document["series"])
+        else:  # JSON then does not tell the columns' types, but Arrow does
             schema = pa.ipc.open_stream(self._post(pipeline, options, Media.ARROW).content).schema
-            source = self.readings().source if pipeline == self._pipeline and self._fixed.get("schema") else None
+            source = self.readings().source if asked.get("schema") else None
             fields = list(schema)[len(source.ids) + len(source.times) if source else 2 :]
-            result = Result({field.name: _DTYPES[field.type] for field in fields}, 0, [], result.errors)
-        return result
+            dtypes = {field.name: _DTYPES.get(field.type, TEXT) for field in fields}
+        if asked.get("only") == "events":
+            dtypes = {name: EVENT_DTYPES[name] for name in dtypes}
+        return _result_of(document, dtypes, time_format)
 
     def _post(self, pipeline: str, options: dict[str, Any], accept: Media) -> httpx.Response:
         media, charset, codec = self._body_format
@@ -156,21 +187,44 @@ class RemoteSource(Source):
         return self._client.execute(self._client.remote.send(request))
 
 
-def _result_of(reply: dict[str, Any], time_format: str) -> Result:
+def _dtypes_of(series: list[dict[str, Any]]) -> dict[str, type]:
+    """By each column's first value that is not null. Only reasons and numbers can be null throughout."""
+    names = series[0]["columns"]
+    dtypes: dict[str, type] = {}
+    for name in names:
+        first = next((value for each in series for value in each["columns"][name] if value is not None), None)
+        if first is None:
+            dtypes[name] = TEXT if name.endswith("_reason") and f"{name}_imputed" not in names else np.float64
+        else:
+            dtypes[name] = TEXT if isinstance(first, str) else np.dtype(type(first)).type
+    return dtypes
+
+
+def _result_of(reply: dict[str, Any], dtypes: dict[str, type], time_format: str) -> Result:
     """Read a JSON reply. It is the only format that gives each series' step."""
     series = reply["series"]
-    times = [time for each in series for time in each["timestamps"]]
-    if time_format == "iso":
-        ns = np.array([time.removesuffix("Z") for time in times], "M8[ns]").view(np.int64)
-    else:
-        ns = np.rint(np.array(times, float) * (1e6 if time_format == "epoch_s" else 1e3)).astype(np.int64) * 1000
-    names = series[0]["columns"] if series else ()
-    columns = {name: _column([value for each in series for value in each["columns"][name]]) for name in names}
+    times = _instants([time for each in series for time in each["timestamps"]], time_format)
+    columns = {
+        name: _column([value for each in series for value in each["columns"][name]], dtype, time_format)
+        for name, dtype in dtypes.items()
+    }
     offsets = offsets_of([len(each["timestamps"]) for each in series])
-    table = Table([str(each["id"]) for each in series], [each["step"] for each in series], offsets, ns, columns)
+    table = Table([str(each["id"]) for each in series], [each["step"] for each in series], offsets, times, columns)
     errors = errors_from_json(reply["errors"]) if "errors" in reply else None
-    return Result({name: column.dtype.type for name, column in columns.items()}, len(ns), [lambda: table], errors)
+    return Result(dtypes, len(times), [lambda: table] if series else [], errors)
 
 
-def _column(values: list[Any]) -> Array:
-    return np.array(values, type(values[0]) if values and values[0] is not None else float)
+def _instants(times: list[Any], time_format: str) -> Ints:
+    if time_format == "iso":
+        return np.array([time.removesuffix("Z") for time in times], "M8[ns]").view(np.int64)
+    microseconds = np.rint(np.array(times, float) * (1e6 if time_format == "epoch_s" else 1e3))
+    return np.asarray(microseconds.astype(np.int64) * 1000)
+
+
+def _column(values: list[Any], dtype: type, time_format: str) -> Array:
+    if dtype is not TIME:
+        return np.array(values, dtype)
+    known = [row for row, value in enumerate(values) if value is not None]
+    column = np.full(len(values), "NaT", "M8[ns]")
+    column[known] = _instants([values[row] for row in known], time_format).view("M8[ns]")
+    return column

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from evenstep.cli.flags import flag_columns
 from evenstep.core.arrays import Ints, Mask
 from evenstep.core.instants import rfc3339
 from evenstep.core.table import Result
@@ -13,7 +14,7 @@ from evenstep.errors import listed, quote
 _MAX_LISTED = 3
 
 
-def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = ()) -> str:
+def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = (), *, are_events: bool = False) -> str:
     imputed_columns = [name for name, dtype in grid.dtypes.items() if dtype is np.bool_ and name.endswith("_imputed")]
     steps: Counter[str] = Counter()
     cells = imputed = longest = 0
@@ -42,7 +43,9 @@ def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = ()) -> st
         "imputed": f"{imputed / max(cells, 1):.1%} of {cells:,} cells",
         "longest gap": gap,
     }
-    if flags := [name for name, dtype in result.dtypes.items() if dtype is np.bool_ and name.endswith("_anomaly")]:
+    if are_events:
+        lines["events"] = _events(result)
+    elif flags := [f"{name}_anomaly" for name in flag_columns(result)]:
         tables = (piece() for piece in result.pieces)
         lines["anomalies"] = f"{sum(int(table.columns[flag].sum()) for table in tables for flag in flags):,}"
     if ignored:
@@ -51,6 +54,21 @@ def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = ()) -> st
         causes = [str(error) for error in islice(result.errors.values(), _MAX_LISTED)]
         lines["skipped"] = "\n  ".join([f"{len(result.errors):,} series", *causes])
     return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
+
+
+def _events(result: Result) -> str:
+    """Such as "3 (2 spike, 1 shift); 1 not over". `columns` may have left out the reasons or the ends."""
+    events = lasting = 0
+    reasons: Counter[str] = Counter()
+    for table in (piece() for piece in result.pieces):
+        events += len(table.times)
+        reasons.update(table.columns.get("reason", ()))
+        if "end" in table.columns:
+            lasting += int(np.isnat(table.columns["end"]).sum())
+    text = f"{events:,}"
+    if reasons:
+        text += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})"
+    return f"{text}; {lasting:,} not over" if lasting else text
 
 
 def _longest_run(flags: Mask, offsets: Ints) -> tuple[int, int]:

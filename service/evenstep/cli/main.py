@@ -19,6 +19,15 @@ from evenstep.errors import EvenstepError
 from evenstep.plan.settings import Settings, load_settings, warn_of_unknown_variables
 
 _DEVICE_HELP = "cpu (the default) or cuda[:N]"
+_SWITCHES = {
+    f"--{name.replace('_', '-')}"
+    for name, field in Options.model_fields.items()
+    if field.annotation in (bool, bool | None)
+}
+_NOT_FOR_CALIBRATE = {
+    *("columns", "only", "time_format", "schema", "explain"),
+    *("horizon", "quantiles", "timeout_ms", "priority"),
+}
 
 
 def _add_flags(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInfo]) -> None:
@@ -28,11 +37,19 @@ def _add_flags(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInf
         default = field.get_default(call_default_factory=True)
         shown = default.human_readable() if hasattr(default, "human_readable") else default
         text = field.description.replace("%", "%%")
-        if default not in (None, ()):
+        if default not in (None, ()) and default is not False:
             text += f" (default: {shown})"
         flag = f"--{name.replace('_', '-')}"
-        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if field.annotation == bool | None else {}
+        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if flag in _SWITCHES else {}
         parser.add_argument(flag, default=argparse.SUPPRESS, help=text, metavar="X", **switch)
+
+
+def _add_input_flags(parser: argparse.ArgumentParser, pipeline: str) -> None:
+    parser.add_argument("file", type=Path, help="CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .zst")
+    parser.add_argument("--pipeline", default=pipeline, metavar="NAME", help=f"(default: {pipeline})")
+    parser.add_argument("--config", type=Path, metavar="TOML", help="file of pipelines")
+    parser.add_argument("--device", default="cpu", help=_DEVICE_HELP)
+    parser.add_argument("--charset", default="utf-8", help="of a CSV or JSON file (default: utf-8)")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,18 +61,20 @@ def _parser() -> argparse.ArgumentParser:
     _add_flags(commands.add_parser("serve", help="start the service", epilog=epilog), Settings.model_fields)
 
     run = commands.add_parser("run", help="run a pipeline on a file")
-    run.add_argument("file", type=Path, help="CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .zst")
-    run.add_argument("--pipeline", default="preprocess", metavar="NAME", help="(default: preprocess)")
-    run.add_argument("--config", type=Path, metavar="TOML", help="file of pipelines")
+    _add_input_flags(run, "preprocess")
     run.add_argument(
         "-o", "--output", type=Path, metavar="OUT", help="its ending picks the format (default: CSV on stdout)"
     )
-    run.add_argument("--plot", type=Path, metavar="PNG", help="draw the first few series")
+    run.add_argument("--plot", type=Path, metavar="PNG", help="draw a few series, the flagged ones first")
     run.add_argument("--url", help="use this service; EVENSTEP_API_KEY holds its key")
-    run.add_argument("--device", default="cpu", help=_DEVICE_HELP)
-    run.add_argument("--charset", default="utf-8", help="of a CSV or JSON file (default: utf-8)")
     run.add_argument("--model", metavar="NAME", help=Settings.model_fields["model"].description)
     _add_flags(run.add_argument_group("pipeline options"), Options.model_fields)
+
+    calibrate = commands.add_parser("calibrate", help="count a file's anomaly flags at each threshold")
+    _add_input_flags(calibrate, "anomaly")
+    calibrate.add_argument("--labels", type=Path, metavar="CSV", help="known events, as id,start,end")
+    fields = {name: field for name, field in Options.model_fields.items() if name not in _NOT_FOR_CALIBRATE}
+    _add_flags(calibrate.add_argument_group("pipeline options"), fields)
 
     check = commands.add_parser("check", help="validate a config and load its models")
     check.add_argument("config", type=Path)
@@ -94,8 +113,19 @@ def _run(flags: dict[str, Any]) -> None:
     from evenstep.cli.run import RunArguments, run
 
     limit_arrow_threads()
+    run(RunArguments(**_with_options_apart(flags)))
+
+
+def _calibrate(flags: dict[str, Any]) -> None:
+    from evenstep.cli.calibrate import CalibrateArguments, calibrate
+
+    limit_arrow_threads()
+    calibrate(CalibrateArguments(**_with_options_apart(flags)))
+
+
+def _with_options_apart(flags: dict[str, Any]) -> dict[str, Any]:
     options = {name: flags.pop(name) for name in Options.model_fields if name in flags}
-    run(RunArguments(**flags, options=options))
+    return flags | {"options": options}
 
 
 def _bench(flags: dict[str, Any]) -> None:
@@ -106,17 +136,19 @@ def _bench(flags: dict[str, Any]) -> None:
     bench(config, settings.device, as_json=as_json)
 
 
-_COMMANDS = {"serve": _serve, "run": _run, "check": _check, "bench": _bench}
+_COMMANDS = {"serve": _serve, "run": _run, "calibrate": _calibrate, "check": _check, "bench": _bench}
 
 
 def _with_values_attached(arguments: Sequence[str]) -> list[str]:
-    """argparse would take the value in `--missing-values -9999,ERR` for a flag."""
+    """argparse would take the value in `--missing-values -9999,ERR` for a flag, and FILE for a switch's value."""
     attached: list[str] = []
     for argument in arguments:
         if attached[-1:] == ["--missing-values"] and not re.match(r"--[a-z]|-[oh]$", argument):
             attached[-1] += f"={argument}"
-        else:
-            attached.append(argument)
+            continue
+        if attached and attached[-1] in _SWITCHES and "." in argument:
+            attached[-1] += "=true"
+        attached.append(argument)
     return attached
 
 

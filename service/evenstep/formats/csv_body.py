@@ -16,7 +16,7 @@ from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError, quote
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import names_a_time
-from evenstep.formats.columns import mask_of, matches, tidy, to_mask
+from evenstep.formats.columns import Column, mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import DELIMITERS, Header, find_header
 from evenstep.formats.dates import DATE, LOOSE_PERIOD
 from evenstep.formats.long_table import TextSource, by_name, read_table
@@ -35,7 +35,15 @@ _is_total = re.compile(r" *(?:(?:grand )?totals?|sum|summe|gesamt):? *", re.IGNO
 
 
 def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DELIMITERS) -> Readings:
-    header = find_header(body, options.time_column or (), delimiters)
+    columns, text = read_text_columns(body, options.time_column or (), delimiters)
+    return read_table(columns, options, faults, text)
+
+
+def read_text_columns(
+    body: bytes, time_columns: tuple[str, ...], delimiters: str = DELIMITERS
+) -> tuple[dict[str, Column], TextSource]:
+    """The table's fields by column, without titles, comments or totals. `time_columns` help to find the header."""
+    header = find_header(body, time_columns, delimiters)
     check_column_count(len(header.names))
     charge(_table_bytes(body, _estimated_fields(body, header.delimiter)))
     table = _read_rows(body, header)
@@ -56,7 +64,7 @@ def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DE
         for position, (name, column) in enumerate(with_checkpoints(zip(header.names, table.columns, strict=True)))
         if name or not matches(column, r"\s*").all()
     ]
-    return read_table(by_name([name for name, _ in named], (column for _, column in named)), options, faults, text)
+    return by_name([name for name, _ in named], (column for _, column in named)), text
 
 
 def _table_bytes(body: bytes, fields: int) -> int:

@@ -79,7 +79,7 @@ def check_times(time: TimeInput, times: Times, rows: Rows) -> None:
         return
     rows.reject(
         kinds < Kind.LOCAL,
-        lambda row: _explain(cell(column, row), kinds[row], f" in column {quote(name)}"),
+        lambda row: explain_bad_time(cell(column, row), kinds[row], f" in column {quote(name)}"),
         "invalid_time",
         first_column,
     )
@@ -116,13 +116,14 @@ def read_time_option(name: str, text: str, options: Options) -> int:
     ns, kinds, *_ = _parse(name, [text], options, from_text=False)
     kind = np.ravel(kinds)[0]
     if kind < Kind.LOCAL:
-        raise InvalidInputError(f"option {quote(name)}: {_explain(text, kind, '')}", code="invalid_option", option=name)
+        detail = f"option {quote(name)}: {explain_bad_time(text, kind, '')}"
+        raise InvalidInputError(detail, code="invalid_option", option=name)
     if kind == Kind.LOCAL:
         ns = Clock.covering(options.zone, ns).to_instants(ns, np.zeros(1, np.int64))
     return int(ns[0])
 
 
-def _explain(value: object, kind: int, place: str) -> str:
+def explain_bad_time(value: object, kind: int, place: str) -> str:
     if value is None or str(value).strip() in ("", "NaT"):
         return f"the time{place} is missing"
     if kind == Kind.OUT_OF_RANGE:

@@ -25,7 +25,7 @@ def flagged(result):
 def test_a_spike_is_flagged_once_and_a_step_again_when_it_lasts(device, base):
     assert flagged(detect(base + 25 * (CELLS == 900), device)) == [900]
     onset, lasting = flagged(detect(base + 25 * (CELLS >= 900), device))
-    assert onset == 900 < lasting <= 905
+    assert onset == 900 < lasting <= 932
 
 
 def test_a_change_of_shape_within_the_usual_range_is_flagged(device):

@@ -19,9 +19,9 @@ Fill = IntEnum("Fill", "LINEAR FFILL ZERO NONE HOLD HOLD_BETWEEN SHARE_RISE ARC"
 Scaling = IntEnum("Scaling", "ZSCORE MINMAX")
 Pointwise = IntEnum("Pointwise", "DIFF LAG LOG1P SCALE")
 Rolling = IntEnum("Rolling", "MEAN STD MIN MAX")
-Measure = IntEnum("Measure", "SMOOTH LAST MATCHED SHAPE JUMP SHIFT DRIFT NOISE RUN VALUE", start=0)
-"""What the detector measures at each cell. The first three are the errors of its predictions."""
-Found = IntEnum("Found", "DISTANCE CHANGE SHORT_MEAN MEAN ROUGHNESS", start=0)
+Measure = IntEnum("Measure", "SMOOTH SEASONAL LAST MATCHED SHAPE JUMP SHIFT DRIFT NOISE RUN VALUE", start=0)
+"""What the detector measures at each cell. The first four are the errors of its predictions."""
+Found = IntEnum("Found", "READING DISTANCE CHANGE SHORT_MEAN MEAN ROUGHNESS", start=0)
 """What it keeps about the window that ends at each cell. CHANGE predicts the step to the next cell."""
 CODES = (Agg, Fill, Scaling, Pointwise, Rolling, Measure, Found, Reason)
 

@@ -22,13 +22,15 @@ _REASON_COUNT = len(Reason)
 
 
 @compiled
-def _band(x: Array, latest: Array, found: Array, limits: Array, t: int) -> tuple[float, float, float]:
+def _band(
+    x: Array, latest: Array, found: Array, shifts: Array, season: int, limits: Array, t: int, ranked: Array
+) -> tuple[float, float, float]:
     """The expected value, by the predictor that usually errs least, and the room below and above it."""
     low, high = limits[m.VALUE, LOW], limits[m.VALUE, HIGH]
     best = -1
     expected = x[t - 1]
     for predictor in range(m.SHAPE):
-        prediction = m.predict(x, latest, found, t, predictor)
+        prediction = m.predict(x, latest, found, shifts, season, t, predictor, ranked)
         if predictor == m.MATCHED and found[t - 1, m.DISTANCE] > limits[m.SHAPE, LIMIT]:  # the match is a poor one
             continue
         is_usable = prediction == prediction and limits[predictor, LIMIT] >= 0
@@ -42,8 +44,8 @@ def _band(x: Array, latest: Array, found: Array, limits: Array, t: int) -> tuple
     limit = limits[best, LIMIT]
     if best == m.MATCHED and abs(x[t] - expected) > max(limit, abs(x[t] - x[t - 1])):
         expected = x[t - 1]  # an old spike need not come again
-    if best != m.SMOOTH:  # a return from a spike is expected
-        before = m.predict(x, latest, found, t - 1, m.LAST)
+    if best >= m.LAST:  # a return from a spike is expected
+        before = m.predict(x, latest, found, shifts, season, t - 1, m.LAST, ranked)
         if abs(x[t - 1] - before) > limit and abs(x[t] - before) < abs(x[t] - expected):
             expected = before
     margin = c.RANGE_MARGIN * (high - low)
@@ -114,7 +116,7 @@ def score_anomalies(
             if t >= warm:
                 if t == warm or t % c.BLOCK == 0:
                     find_limits(summaries[s.tile_at * (TILE // c.BLOCK) :], t // c.BLOCK, limits)
-                expected, below, above = _band(x, latest, found, limits, t)
+                expected, below, above = _band(x, latest, found, shifts, season, limits, t, ranked)
                 each[:] = 0.0
                 if latest[t] == t:
                     i = t - warm

@@ -24,8 +24,8 @@ from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate
 from evenstep.kernels.cpu.seasons import shift_at, shifts_of
 from evenstep.kernels.device import Found, Measure
 
-SMOOTH, LAST, MATCHED, SHAPE, JUMP, SHIFT, DRIFT, NOISE, RUN, VALUE = map(int, Measure)
-DISTANCE, CHANGE, SHORT_MEAN, MEAN, ROUGHNESS = map(int, Found)
+SMOOTH, SEASONAL, LAST, MATCHED, SHAPE, JUMP, SHIFT, DRIFT, NOISE, RUN, VALUE = map(int, Measure)
+READING, DISTANCE, CHANGE, SHORT_MEAN, MEAN, ROUGHNESS = map(int, Found)
 MEASURE_COUNT = len(Measure)
 _HALO = WINDOW - 1
 
@@ -69,32 +69,65 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
                 for i in range(stop - start):
                     found[start + i, SHORT_MEAN] = sums[0, i] / sums[1, i] if sums[1, i] >= lag else np.nan
         for i in range(stop - start):
+            found[start + i, READING] = x[start + i] if latest[start + i] == start + i else np.nan
             found[start + i, MEAN] = sums[0, i] / sums[1, i] if 2 * sums[1, i] >= WINDOW else np.nan
             found[start + i, ROUGHNESS] = sums[2, i] / sums[3, i] if 2 * sums[3, i] >= WINDOW else np.nan
 
 
 @compiled
-def predict(x: Array, latest: Array, found: Array, t: int, predictor: int) -> float:
-    """From the cells before this one. NaN if they do not allow it."""
-    if t < 1 or t - latest[t - 1] > LONGEST_BRIDGED:
-        return np.nan
-    if predictor != SMOOTH:
-        return float(x[t - 1] + (found[t - 1, CHANGE] if predictor == MATCHED else 0.0))
-    if t <= WINDOW:
-        return np.nan
-    # The middle of the window's medians lies 17.5 cells back.
-    mean = found[t - 1, MEAN]
-    return float(mean + (mean - found[t - 1 - WINDOW, MEAN]) * ((WINDOW + 3) / (2 * WINDOW)))
-
-
-@compiled
-def _change(found: Array, near: int, t: int, gap: int) -> float:
+def _move(found: Array, near: int, t: int, gap: int) -> float:
+    """From the mean `gap` cells back to this cell's reading or mean, as `near` says."""
     return float(found[t, near] - found[t - gap, MEAN]) if t >= gap else np.nan
 
 
 @compiled
-def nearer(a: float, b: float) -> float:
-    """The one of lesser size."""
+def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: int, gap: int, ranked: Array) -> int:
+    """Put in order the moves at this time of past seasons. Gives how many are known."""
+    period = (gap + WINDOW + season - 1) // season * season  # whole seasons, so that the windows do not overlap
+    count = 0
+    for back in range(1, MOST_SEASONS + 1):
+        then = t - back * period
+        if then < 0 or (back > 3 and back * period > HISTORY):
+            break
+        if len(shifts):
+            then = min(then + shift_at(shifts, t) - shift_at(shifts, then), t - 1)
+        move = _move(found, near, then, gap)
+        if move == move:
+            at = count
+            while at and ranked[at - 1] > move:
+                ranked[at] = ranked[at - 1]
+                at -= 1
+            ranked[at] = move
+            count += 1
+    return count
+
+
+@compiled
+def predict(
+    x: Array, latest: Array, found: Array, shifts: Array, season: int, t: int, predictor: int, ranked: Array
+) -> float:
+    """From the cells before this one. NaN if they do not allow it."""
+    if t < 1 or t - latest[t - 1] > LONGEST_BRIDGED:
+        return np.nan
+    if predictor >= LAST:
+        return float(x[t - 1] + (found[t - 1, CHANGE] if predictor == MATCHED else 0.0))
+    if t <= WINDOW:
+        return np.nan
+    mean = found[t - 1, MEAN]
+    if predictor == SMOOTH:  # the middle of the window's medians lies 17.5 cells back
+        return float(mean + (mean - found[t - 1 - WINDOW, MEAN]) * ((WINDOW + 3) / (2 * WINDOW)))
+    count = _rank_earlier_moves(found, shifts, season, READING, t, 1, ranked) if season > 1 else 0
+    if count < 3:
+        return np.nan
+    left_out = (count + 1) // 4  # at each end
+    total = 0.0
+    for at in range(left_out, count - left_out):
+        total += ranked[at]
+    return float(mean + total / (count - 2 * left_out))
+
+
+@compiled
+def _nearer(a: float, b: float) -> float:
     return a if abs(a) < abs(b) else b
 
 
@@ -104,31 +137,16 @@ def departure(found: Array, shifts: Array, season: int, near: int, t: int, gap: 
 
     With under three seasons a fault in one cannot be outvoted, so it is taken from the nearer of two guesses.
     """
-    change = _change(found, near, t, gap)
-    if change != change:
+    move = _move(found, near, t, gap)
+    if move != move:
         return np.nan
-    period = (gap + WINDOW + season - 1) // season * season  # whole seasons, so that the windows do not overlap
-    count = 0
-    for back in range(1, MOST_SEASONS + 1):
-        then = t - back * period
-        if then < 0 or (back > 3 and back * period > HISTORY):
-            break
-        if len(shifts):
-            then = min(then + shift_at(shifts, t) - shift_at(shifts, then), t)
-        earlier = _change(found, near, then, gap)
-        if earlier == earlier:
-            at = count
-            while at and ranked[at - 1] > earlier:
-                ranked[at] = ranked[at - 1]
-                at -= 1
-            ranked[at] = earlier
-            count += 1
+    count = _rank_earlier_moves(found, shifts, season, near, t, gap, ranked)
     if count > 1:
-        return nearer(change - ranked[(count - 1) // 2], change - ranked[count // 2])
+        return _nearer(move - ranked[(count - 1) // 2], move - ranked[count // 2])
     if count == 1:
-        return nearer(change, change - ranked[0])
+        return _nearer(move, move - ranked[0])
     # With no season yet, a short trend may go on. A long one cannot be told from the cycle.
-    return nearer(change, change - _change(found, near, t - gap, gap)) if gap < DRIFT_GAP else np.nan
+    return _nearer(move, move - _move(found, near, t - gap, gap)) if gap < DRIFT_GAP else np.nan
 
 
 @compiled
@@ -158,7 +176,7 @@ def measure_cells(
             continue
         i = t - start
         for predictor in range(SHAPE):
-            out[i, predictor] = x[t] - predict(x, latest, found, t, predictor)
+            out[i, predictor] = x[t] - predict(x, latest, found, shifts, season, t, predictor, ranked)
         out[i, SHAPE] = found[t, DISTANCE]
         out[i, JUMP] = departure(found, shifts, season, SHORT_MEAN, t, JUMP_GAP, ranked)
         out[i, SHIFT] = departure(found, shifts, season, MEAN, t, SHIFT_GAP, ranked)

@@ -26,7 +26,7 @@ __device__ inline Band band_at(const Past& past, const Limits& limits, i64 t) {
 
   double limit = limits.limit[best];
   if (best == MEASURE_MATCHED && fabs(x[t] - expected) > fmax(limit, fabs(x[t] - x[t - 1]))) expected = x[t - 1];
-  if (best != MEASURE_SMOOTH) {
+  if (best >= MEASURE_LAST) {
     double before = past.predict(t - 1, MEASURE_LAST);
     if (fabs(x[t - 1] - before) > limit && fabs(x[t] - before) < fabs(x[t] - expected)) expected = before;
   }

@@ -24,34 +24,47 @@ struct Past {
       : x(held + s.cell_at), latest(all_latest + s.cell_at), found(all + s.cell_at), shifts(shifts_of(s, edges)),
         season(max(s.season, 1LL)) {}
 
-  __device__ double predict(i64 t, int predictor) const {
-    if (t < 1 || t - latest[t - 1] > LONGEST_BRIDGED) return NULL_VALUE;
-    if (predictor != MEASURE_SMOOTH) return x[t - 1] + (predictor == MEASURE_MATCHED ? found[t - 1][FOUND_CHANGE] : 0);
-    if (t <= WINDOW) return NULL_VALUE;
-    double mean = found[t - 1][FOUND_MEAN];
-    return mean + (mean - found[t - 1 - WINDOW][FOUND_MEAN]) * ((WINDOW + 3.0) / (2 * WINDOW));
-  }
-
-  __device__ double change(int near, i64 t, int gap) const {
+  __device__ double move(int near, i64 t, int gap) const {
     return t >= gap ? found[t][near] - found[t - gap][FOUND_MEAN] : NULL_VALUE;
   }
 
-  __device__ __noinline__ double departure(int near, i64 t, int gap) const {
-    double own = change(near, t, gap);
-    if (isnan(own)) return NULL_VALUE;
+  __device__ __noinline__ int rank_earlier_moves(int near, i64 t, int gap, double* ranked) const {
     i64 period = (gap + WINDOW + season - 1) / season * season;
-    double ranked[MOST_SEASONS];
     int count = 0;
     for (int back = 1; back <= MOST_SEASONS; ++back) {
       i64 then = t - back * period;
       if (then < 0 || (back > 3 && back * period > HISTORY)) break;
-      if (shifts.count) then = min(then + shifts.at(t) - shifts.at(then), t);
-      double earlier = change(near, then, gap);
+      if (shifts.count) then = min(then + shifts.at(t) - shifts.at(then), t - 1);
+      double earlier = move(near, then, gap);
       if (!isnan(earlier)) insert_in_order(ranked, count++, earlier);
     }
+    return count;
+  }
+
+  __device__ double predict(i64 t, int predictor) const {
+    if (t < 1 || t - latest[t - 1] > LONGEST_BRIDGED) return NULL_VALUE;
+    if (predictor >= MEASURE_LAST) return x[t - 1] + (predictor == MEASURE_MATCHED ? found[t - 1][FOUND_CHANGE] : 0);
+    if (t <= WINDOW) return NULL_VALUE;
+    double mean = found[t - 1][FOUND_MEAN];
+    if (predictor == MEASURE_SMOOTH)
+      return mean + (mean - found[t - 1 - WINDOW][FOUND_MEAN]) * ((WINDOW + 3.0) / (2 * WINDOW));
+    double ranked[MOST_SEASONS];
+    int count = season > 1 ? rank_earlier_moves(FOUND_READING, t, 1, ranked) : 0;
+    if (count < 3) return NULL_VALUE;
+    int left_out = (count + 1) / 4;
+    double total = 0;
+    for (int at = left_out; at < count - left_out; ++at) total += ranked[at];
+    return mean + total / (count - 2 * left_out);
+  }
+
+  __device__ double departure(int near, i64 t, int gap) const {
+    double own = move(near, t, gap);
+    if (isnan(own)) return NULL_VALUE;
+    double ranked[MOST_SEASONS];
+    int count = rank_earlier_moves(near, t, gap, ranked);
     if (count > 1) return nearer(own - ranked[(count - 1) / 2], own - ranked[count / 2]);
     if (count == 1) return nearer(own, own - ranked[0]);
-    return gap < DRIFT_GAP ? nearer(own, own - change(near, t - gap, gap)) : NULL_VALUE;
+    return gap < DRIFT_GAP ? nearer(own, own - move(near, t - gap, gap)) : NULL_VALUE;
   }
 
   __device__ bool is_repeat(i64 t) const { return t > 0 && fabs(x[t] - x[t - 1]) <= ROUNDING * fabs(x[t]); }

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from evenstep.kernels.constants import WARM_UP
@@ -75,17 +76,167 @@ def test_a_poller_gets_only_new_anomalies(device):
     assert detect(values, device, f"only=anomalies&since={START_S + 60 * 1000}")["value"] == [values[1400]]
 
 
+DAY = 1440
+ONSET = 5000
+
+
+def sensor(seed=0, cells=ONSET + 400, day=DAY):
+    """Normal noise of deviation 1 on a daily cycle."""
+    return (
+        70 + 12 * np.sin(np.arange(cells) * 2 * np.pi / day) + np.random.default_rng(seed).normal(size=cells)
+    ).round(2)
+
+
+def reasons(values, device, query=""):
+    """By cell, counted from ONSET."""
+    result = detect(values, device, f"explain=true&{query}")
+    return {cell - ONSET: result["value_reason"][cell] for cell in flagged(result)}
+
+
+def with_fault(kind, size=1):
+    values = sensor()
+    after = values[ONSET:]
+    if kind == "spike":
+        after[0] += 12 * size
+    elif kind == "shift":
+        after += 2.7 * size
+    elif kind == "drift":
+        after += size * np.linspace(0, 8, len(after))
+    elif kind == "noise":
+        after += np.random.default_rng(1).uniform(-3.5, 3.5, len(after))
+    elif kind == "stuck":
+        after[:] = values[ONSET - 1]
+    else:
+        after[:50] = np.nan
+    return values
+
+
+@pytest.mark.parametrize(
+    ("kind", "within"), [("spike", 1), ("shift", 40), ("drift", 200), ("noise", 60), ("stuck", 30), ("silent", 10)]
+)
+def test_each_kind_of_fault_is_flagged_with_its_reason(device, kind, within):
+    found = reasons(with_fault(kind), device, "silence=10min")
+    assert min(found) >= 0
+    assert any(cell < within and reason == kind for cell, reason in found.items()), found
+    assert len(found) <= 2
+
+
+@pytest.mark.parametrize("noise", ["normal", "heavy tails", "random walk", "counts", "rounded", "rare events"])
+def test_a_healthy_sensor_is_not_flagged(device, noise):
+    random = np.random.default_rng(3)
+    values = {
+        "normal": sensor(3, 8000),
+        "heavy tails": random.standard_t(5, 8000),
+        "random walk": random.normal(size=8000).cumsum(),
+        "counts": random.poisson(3, 8000),
+        "rounded": (sensor(3, 8000) / 4).round(),
+        "rare events": random.poisson(0.03, 8000).clip(max=1),
+    }[noise]
+    assert [cell for cell in reasons(values, device) if cell >= 0] == []
+
+
+@pytest.mark.parametrize("base", [sensor(), noisy_sine(0, np.arange(ONSET + 400))], ids=["sensor", "pattern"])
+@pytest.mark.parametrize("earlier", [20, 100, 700, DAY])
+def test_one_wild_reading_changes_no_later_score_much(device, base, earlier):
+    values = base.copy()
+    values[ONSET] += 40
+    clean = detect(values, device)
+    values[ONSET - earlier] = 9999
+    result = detect(values, device)
+    assert flagged(result) == [ONSET - earlier, ONSET]
+    assert result["value_score"][ONSET] > clean["value_score"][ONSET] / 2
+    assert floats(result["value_expected"])[WARM_UP:].max() < 150
+
+
+def test_a_weak_flag_hides_its_like_but_not_what_is_worse_or_of_another_kind(device):
+    values = sensor()
+    values[[ONSET, ONSET + 10, ONSET + 20]] += 9, 9, 26
+    values[ONSET + 25 :] = values[ONSET + 24]
+    assert list(reasons(values, device).items())[:3] == [(0, "spike"), (20, "spike"), (40, "stuck")]
+
+
+@pytest.mark.parametrize("kind", ["spike", "shift", "drift"])
+@pytest.mark.parametrize(("sign", "same", "other"), [(1, "up", "down"), (-1, "down", "up")])
+def test_direction(device, kind, sign, same, other):
+    values = with_fault(kind, 4 * sign)
+    assert min(reasons(values, device, f"direction={same}")) == min(reasons(values, device))
+    assert reasons(values, device, f"direction={other}") == {}
+
+
+def test_a_departure_that_is_ruled_out_hides_no_other(device):
+    values = sensor()
+    values[[ONSET, ONSET + 10, ONSET + 20]] += -40, 9, 14
+    assert reasons(values, device, "direction=up&min_change=11.5") == {20: "spike"}
+
+
+def test_a_drift_is_flagged_once_it_reaches_min_change(device):
+    result = detect(with_fault("drift", 3), device, "min_change=7")
+    (cell, *_) = flagged(result)
+    assert abs(result["value"][cell] - result["value_expected"][cell]) >= 7
+
+
+@pytest.mark.parametrize("query", ["", "threshold=3", "min_change=20"])
+@pytest.mark.parametrize(("bound", "sign"), [("value_upper", 1), ("value_lower", -1)])
+def test_a_cell_is_flagged_just_outside_the_band_and_not_inside(device, query, bound, sign):
+    values = sensor(cells=ONSET + 1)
+    edge = detect(values, device, f"explain=true&{query}")[bound][ONSET]
+    for beyond, expected in ((-0.01, {}), (0.01, {0: "spike"})):
+        values[ONSET] = edge + sign * beyond
+        assert reasons(values, device, query) == expected
+
+
+def test_silence_needs_no_history_and_runs_to_the_end(device):
+    result = detect([1, 2, *[None] * 4, 3], device, f"silence=3min&end={START_S + 60 * 20}&threshold=9&explain=true")
+    assert flagged(result) == [4, 9]
+    assert result["value_reason"][9] == "silent"
+    months = series([1, 2, 3], ["2025-01-01", "2025-02-01", "2025-06-01"])
+    assert flagged(only(months, "step=1mo&silence=61d", pipeline="anomaly", device=device)) == [3]
+
+
+def test_the_season_tells_a_daily_rise_from_a_fault(device):
+    values = np.random.default_rng(0).normal(size=9000) + 5 * (np.arange(9000) % 1000 > 500)
+    values[8200:8400] += 3
+    assert [cell for cell in reasons(values, device, "season=1000") if cell >= 0][0] in range(3200, 3240)
+    assert not any(3200 <= cell < 3400 for cell in reasons(values, device, "season=1"))
+
+
+def test_a_daily_pattern_by_the_clock_is_not_flagged_at_a_clock_change(device):
+    times = pd.date_range("2025-02-20", "2025-04-04", freq="15min", tz="Europe/Berlin")
+    values = 20 * ((times.hour >= 8) & (times.hour < 18)) + np.random.default_rng(0).normal(size=len(times))
+    body = series(values, [time.isoformat() for time in times])
+    result = only(body, "step=15min&tz=Europe/Berlin", pipeline="anomaly", device=device)
+    assert [cell for cell in flagged(result) if cell > 1000] == []
+
+
+@pytest.mark.parametrize("tail", [1, 63, 300])
+def test_rows_that_are_not_returned_change_none_that_are(device, tail):
+    values = noisy_sine(2, np.arange(4000))
+    values[[2700, 3650, 3690, 3750, 3940, 3999]] += 9, 9, 9, 30, 8, 7
+    whole = detect(values, device, "explain=true")
+    part = detect(values, device, f"explain=true&tail={tail}")
+    assert part == {name: column if name == "step" else column[-tail:] for name, column in whole.items()}
+
+
+@pytest.mark.parametrize("factor", [2.0**-400, 2.0**400])
+def test_the_unit_does_not_matter(device, factor):
+    values = with_fault("shift")
+    assert reasons(values * factor, device) == reasons(values, device)
+
+
 @pytest.mark.gpu
-def test_both_devices_agree():
+@pytest.mark.parametrize("query", ["", "season=50&silence=2min&direction=up&min_change=1", "tail=100&threshold=1"])
+def test_both_devices_agree(query):
     random = np.random.default_rng(0)
     entries = []
     for number, length in enumerate([1, 31, 255, 257, 700, 5000, 9000]):
         values = noisy_sine(number, np.arange(length)).round(number % 3) + 50 * (random.random(length) < 0.002)
         entries.append(series(np.where(random.random(length) < 0.1 * (number % 2), np.nan, values), id=str(number)))
     on_cpu, on_gpu = (
-        run({"series": entries}, "step=1min", pipeline="anomaly", device=device) for device in ("cpu", "cuda")
+        run({"series": entries}, f"step=1min&explain=true&{query}", pipeline="anomaly", device=device)
+        for device in ("cpu", "cuda")
     )
-    assert sum(sum(each["value_anomaly"]) for each in on_cpu.values()) > 5
+    assert sum(sum(each["value_anomaly"]) for each in on_cpu.values()) > 0
     for name, columns in on_cpu.items():
-        for column in ("value_score", "value_anomaly", "value_expected"):
+        assert on_gpu[name]["value_reason"] == columns["value_reason"]
+        for column in ("value_score", "value_anomaly", "value_expected", "value_lower", "value_upper"):
             np.testing.assert_allclose(floats(on_gpu[name][column]), floats(columns[column]), rtol=1e-9, atol=1e-9)

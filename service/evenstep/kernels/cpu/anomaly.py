@@ -13,7 +13,7 @@ from evenstep.core.reasons import Reason
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu import measures as m
 from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate, unsigned
-from evenstep.kernels.cpu.limits import HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, USUAL_MEAN, find_limits
+from evenstep.kernels.cpu.limits import CAUTIOUS_MEAN, HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, find_limits
 from evenstep.kernels.cpu.seasons import shifts_of
 
 # A cell has a score for each reason. It is negated where `direction` or `min_change` rules out a flag.
@@ -34,7 +34,7 @@ def _band(
         if predictor == m.MATCHED and found[t - 1, m.DISTANCE] > limits[m.SHAPE, LIMIT]:  # the match is a poor one
             continue
         is_usable = prediction == prediction and limits[predictor, LIMIT] >= 0
-        if is_usable and (best < 0 or limits[predictor, USUAL_MEAN] * c.TIE < limits[best, USUAL_MEAN]):
+        if is_usable and (best < 0 or limits[predictor, CAUTIOUS_MEAN] * c.TIE < limits[best, CAUTIOUS_MEAN]):
             best = predictor
             expected = prediction
     if best < 0:  # as after a long gap: only the range is known

@@ -11,7 +11,7 @@ from evenstep.kernels.cpu.launch import compiled
 from evenstep.kernels.cpu.measures import DRIFT, JUMP, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
 
 # The columns of the table of limits. The row of VALUE holds the range instead.
-LIMIT, TAIL_LIMIT, USUAL_MEAN = range(3)
+LIMIT, TAIL_LIMIT, CAUTIOUS_MEAN = range(3)
 LOW, HIGH, LEAST = range(3)
 
 
@@ -86,7 +86,7 @@ def find_limits(summaries: Array, block: int, limits: Array) -> None:
             tail = max(normal, min(normal * min(cube * cube * heaviness, c.MOST_TAIL_GAIN), c.TAIL_PEAKS * second))
             limit = max(tail, c.SPIKE_PEAKS * peak)
             limits[measure, TAIL_LIMIT] = max(tail * caution, least)
-            limits[measure, USUAL_MEAN] = mean
+            limits[measure, CAUTIOUS_MEAN] = mean * caution
             error = min(error, mean)
         elif measure == SHAPE:
             limit = max(c.SHAPE_MEANS * _median(means, ranked), c.SHAPE_PEAKS * peak)

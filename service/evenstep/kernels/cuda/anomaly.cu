@@ -14,7 +14,7 @@ __device__ inline Band band_at(const Past& past, const Limits& limits, i64 t) {
     double prediction = past.predict(t, predictor);
     if (predictor == MEASURE_MATCHED && past.found[t - 1][FOUND_DISTANCE] > limits.limit[MEASURE_SHAPE]) continue;
     bool is_usable = !isnan(prediction) && limits.limit[predictor] >= 0;
-    if (is_usable && (best < 0 || limits.usual_mean[predictor] * TIE < limits.usual_mean[best])) {
+    if (is_usable && (best < 0 || limits.cautious_mean[predictor] * TIE < limits.cautious_mean[best])) {
       best = predictor;
       expected = prediction;
     }

@@ -43,6 +43,7 @@ struct Limits {
   double limit[MEASURE_COUNT];
   double tail_limit[MEASURE_SHAPE];
   double usual_mean[MEASURE_COUNT];
+  double cautious_mean[MEASURE_SHAPE];
   double usual_peak[MEASURE_SHAPE];
   Highest highest[MEASURE_COUNT];
 
@@ -84,6 +85,7 @@ struct Limits {
       double normal = SPIKE_MEANS * mean;
       double tail = fmax(normal, fmin(normal * fmin(cube * cube * heaviness, MOST_TAIL_GAIN), TAIL_PEAKS * top.second));
       size = fmax(tail, SPIKE_PEAKS * peak);
+      cautious_mean[which] = mean * caution;
       tail_limit[which] = fmax(tail * caution, least);
     } else if (which == MEASURE_SHAPE) {
       size = fmax(SHAPE_MEANS * mean, SHAPE_PEAKS * peak);

@@ -70,6 +70,7 @@ def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload)
         name: requested[name] if name in _SENT_AS_WRITTEN else getattr(query.options, name) for name in requested
     }
     options = {name: value for name, value in options.items() if name not in READ_OPTIONS} | upload.options
+    options |= query.pinned_times()  # so that every part of a frame has the same `now`
     options = {name: value for name, value in options.items() if name not in query.pipeline.options}
     for name, value in options.items():
         if isinstance(value, Mapping):

@@ -30,6 +30,7 @@ MATCHED_BLOCKS = 16  # the same, for the measures that need the search
 LONGEST_BRIDGED = 8  # no prediction reaches over a longer gap
 LONGEST_RUN = 256  # repeats are counted up to this
 MOST_SEASONS = 7  # that a change is compared with. Those past the third must lie within HISTORY
+FEWEST_SEASONED = 4  # blocks after the first season, from which that season no longer tells what shift is usual
 JUMP_GAP = 6  # how far back lies the window that a mean is compared with, for each of three measures
 SHIFT_GAP = 34
 DRIFT_GAP = 160
@@ -50,6 +51,9 @@ RANGE_MARGIN = 0.1  # this far past the range, an error within SPIKE_PEAKS is a 
 JUMP_MEANS = 4.4  # these three are of a prediction's error
 SHIFT_MEANS = 2.6
 DRIFT_MEANS = 3.0
+LEAST_ERROR = 0.25  # that error is taken as at least this share of its usual peak, for series that rarely change
+SHAPE_ERRORS = 2.0
+SHAPE_SHIFTS = 1.25  # of a usual shift, for a series that wanders
 SHIFT_PEAKS = 1.6
 DRIFT_PEAKS = 1.8
 SHIFT_SHARE = 0.6  # of the score for drift; above it, the move is called a shift
@@ -61,6 +65,8 @@ STUCK_PEAKS = 2.5
 FEWEST_STUCK = 16
 SHORT_HISTORY_BLOCKS = 2.5  # a limit that rests on so many blocks is doubled
 PEAK_MARGIN = 1.1  # the usual peak is the highest, but at most this times the second highest
+WILD_PEAKS = 300.0  # a block with a step of so many usual peaks is left out of what is usual ...
+MOST_WILD_BLOCKS = 4  # ... unless there are more of them than this
 WILD_RANGES = 3.0  # an extreme that lies so many ranges past the next is left out of the range
 LEAST_LIMIT = 1e-3  # as a share of the range
 ROUNDING = 1e-12  # values that differ by this share are equal
@@ -69,12 +75,12 @@ ROUNDING = 1e-12  # values that differ by this share are equal
 # A row for each reason but `silent`, with the reasons that follow from it.
 EXPLAINS = np.array(
     [
-        [1, 0, 0, 0, 1, 0],  # spike
-        [1, 1, 1, 1, 1, 0],  # shift
-        [0, 1, 1, 0, 1, 0],  # drift
-        [1, 1, 0, 1, 1, 0],  # noise
+        [1, 0, 0, 0, 0, 0],  # spike
+        [1, 1, 1, 1, 0, 0],  # shift
+        [0, 1, 1, 0, 0, 0],  # drift
+        [1, 1, 0, 1, 0, 0],  # noise
         [0, 0, 0, 0, 1, 0],  # shape
-        [0, 1, 1, 0, 1, 1],  # stuck
+        [0, 1, 1, 0, 0, 1],  # stuck
     ]
 ).ravel()
 WORSE_SPIKE = 2.0

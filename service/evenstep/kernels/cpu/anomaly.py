@@ -8,10 +8,11 @@ computed in any grouping, or one at a time, with the same result.
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.core.batch import TILE
+from evenstep.core.batch import NO_BOUND, TILE
 from evenstep.core.reasons import Reason
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu import measures as m
+from evenstep.kernels.cpu.aggregate import edge_of
 from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate, unsigned
 from evenstep.kernels.cpu.limits import CAUTIOUS_MEAN, HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, find_limits
 from evenstep.kernels.cpu.seasons import shifts_of
@@ -62,10 +63,10 @@ def _score(size: float, limit: float) -> float:
 
 @compiled
 def _silent_for(s: Array, edges: Array, last_reading: int, t: int) -> float:
-    """From the end of the last reading's cell to the end of this one."""
-    if s.step:
-        return float(t - last_reading) * float(s.step)
-    return float(unsigned(edges[s.edge_at + t + 1]) - unsigned(edges[s.edge_at + last_reading + 1]))
+    """From the end of the last reading's cell to the end of this one, or to `end` if that is sooner."""
+    until = edge_of(s, edges, t + 1) if s.end == NO_BOUND else min(edge_of(s, edges, t + 1), s.end)
+    since = edge_of(s, edges, last_reading + 1)
+    return float(unsigned(max(until, since)) - unsigned(since))
 
 
 @kernel(ns_per_cell=200)
@@ -115,7 +116,7 @@ def score_anomalies(
             at = s.cell_at + t
             if t >= warm:
                 if t == warm or t % c.BLOCK == 0:
-                    find_limits(summaries[s.tile_at * (TILE // c.BLOCK) :], t // c.BLOCK, limits)
+                    find_limits(summaries[s.tile_at * (TILE // c.BLOCK) :], t // c.BLOCK, season, limits)
                 expected, below, above = _band(x, latest, found, shifts, season, limits, t, ranked)
                 each[:] = 0.0
                 if latest[t] == t:
@@ -159,6 +160,16 @@ def score_anomalies(
 
 
 @compiled
+def _has_other_cause(scores: Array, t: int, threshold: float) -> bool:
+    """Any fault makes the windows that hold it unlike others. `shape` is the reason only if there is no other."""
+    for u in range(max(t - c.QUIET, 0), t + 1):
+        for cause in range(_SILENT):
+            if cause != _SHAPE and abs(scores[u, cause]) > threshold:
+                return True
+    return False
+
+
+@compiled
 def _is_explained(scores: Array, t: int, reason: int, threshold: float) -> bool:
     """Whether a recent abnormal cell accounts for this one, and this one is not clearly worse."""
     score = float(scores[t, reason])
@@ -173,7 +184,7 @@ def _is_explained(scores: Array, t: int, reason: int, threshold: float) -> bool:
                 continue
             if cause == _SPIKE and t - u > c.SPIKE_LENGTH:
                 size = min(size, c.MOST_HIDING * threshold)
-            if score < worse * size or (reason == _SHAPE and cause != _SHAPE):
+            if score < worse * size:
                 return True
     return False
 
@@ -192,10 +203,13 @@ def flag_onsets(
             chosen = _SILENT if scores[t, _SILENT] else -1
             is_flagged = scores[t, _SILENT] > 1
             for reason in range(_SILENT):
-                if scores[t, reason] > threshold and not is_flagged:
-                    is_flagged = not _is_explained(scores, t, reason, threshold)
-                    if is_flagged or chosen < 0 or scores[t, reason] > scores[t, chosen]:
-                        chosen = reason
+                if is_flagged or scores[t, reason] <= threshold:
+                    continue
+                if reason == _SHAPE and _has_other_cause(scores, t, threshold):
+                    continue
+                is_flagged = not _is_explained(scores, t, reason, threshold)
+                if is_flagged or chosen < 0 or scores[t, reason] > scores[t, chosen]:
+                    chosen = reason
             flags[s.cell_at + t] = is_flagged
             if explains:
                 reasons[s.cell_at + t] = chosen + 1

@@ -8,7 +8,7 @@ import numpy as np
 from evenstep.core.arrays import Array
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu.launch import compiled
-from evenstep.kernels.cpu.measures import DRIFT, JUMP, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
+from evenstep.kernels.cpu.measures import DRIFT, JUMP, LAST, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
 
 # The columns of the table of limits. The row of VALUE holds the range instead.
 LIMIT, TAIL_LIMIT, CAUTIOUS_MEAN = range(3)
@@ -57,9 +57,25 @@ def _range(summaries: Array) -> tuple[float, float]:
 
 
 @compiled
-def find_limits(summaries: Array, block: int, limits: Array) -> None:
+def _without_wild_blocks(summaries: Array, ranked: Array) -> Array:
+    """A copy. A code such as 9999 would otherwise be usual from its second time."""
+    steps = summaries[:, LAST, 1]
+    wild = c.WILD_PEAKS * _median(steps[-c.USUAL_BLOCKS :], ranked)
+    kept = summaries.copy()
+    if wild > 0 and (steps > wild).sum() <= c.MOST_WILD_BLOCKS:
+        for at in range(len(steps)):
+            if steps[at] > wild:
+                kept[at] = np.nan
+    return kept
+
+
+@compiled
+def find_limits(summaries: Array, block: int, season: int, limits: Array) -> None:
     """Fill `limits`, a row for each measure. A limit is NaN while too few blocks have that measure."""
     ranked = np.empty(c.USUAL_BLOCKS)
+    summaries = _without_wild_blocks(summaries[max(block - c.USUAL_BLOCKS - 1, 0) : block], ranked)
+    seasoned = block - 2 - (season + c.SHIFT_GAP + 2 * c.WINDOW) // c.BLOCK
+    block = len(summaries)
     low, high = _range(summaries[max(block - c.USUAL_BLOCKS, 0) : block])
     least = max(c.LEAST_LIMIT * (high - low), c.ROUNDING * max(abs(low), abs(high)))
     limits[:] = np.nan
@@ -67,10 +83,13 @@ def find_limits(summaries: Array, block: int, limits: Array) -> None:
     limits[VALUE, HIGH] = high
     limits[VALUE, LEAST] = least
     error = np.inf
+    usual_shift = _median(summaries[: max(block - 1, 0), SHIFT, 1], ranked)
     for measure in range(MEASURE_COUNT - 1):
         # A measure over windows leaves out the last block, so that an event is not compared with its own start.
         stop = max(block - 1, 0) if SHAPE <= measure <= NOISE else block
         start = max(stop - (c.MATCHED_BLOCKS if measure == MATCHED or measure == SHAPE else c.USUAL_BLOCKS), 0)
+        if JUMP <= measure <= SHIFT and seasoned >= c.FEWEST_SEASONED:
+            start = max(start, stop - seasoned)
         means = summaries[start:stop, measure, 0]
         peaks = summaries[start:stop, measure, 1]
         count, highest, second = _two_highest(peaks, 4 if measure == DRIFT else 2 if measure == SHIFT else 1)
@@ -80,16 +99,20 @@ def find_limits(summaries: Array, block: int, limits: Array) -> None:
         peak = min(highest, c.PEAK_MARGIN * second)
         if measure < SHAPE:
             mean = _median(means, ranked)
-            heaviness = max(_median(peaks, ranked) / mean / c.NORMAL_TAIL, 1.0) if mean > 0 else 1.0
+            usual_peak = _median(peaks, ranked)
+            heaviness = max(usual_peak / mean / c.NORMAL_TAIL, 1.0) if mean > 0 else 1.0
             cube = heaviness * heaviness * heaviness
             normal = c.SPIKE_MEANS * mean
             tail = max(normal, min(normal * min(cube * cube * heaviness, c.MOST_TAIL_GAIN), c.TAIL_PEAKS * second))
             limit = max(tail, c.SPIKE_PEAKS * peak)
             limits[measure, TAIL_LIMIT] = max(tail * caution, least)
             limits[measure, CAUTIOUS_MEAN] = mean * caution
-            error = min(error, mean)
+            error = min(error, max(mean, c.LEAST_ERROR * usual_peak))
         elif measure == SHAPE:
-            limit = max(c.SHAPE_MEANS * _median(means, ranked), c.SHAPE_PEAKS * peak)
+            limit = max(c.SHAPE_MEANS * _median(means, ranked), c.SHAPE_PEAKS * peak, c.SHAPE_ERRORS * error)
+            # Where nothing predicts better than the last reading, the series wanders, to levels that have no match.
+            if usual_shift > 0 and limits[LAST, CAUTIOUS_MEAN] <= np.nanmin(limits[:SHAPE, CAUTIOUS_MEAN]):
+                limit = max(limit, c.SHAPE_SHIFTS * usual_shift)
         elif measure == NOISE:
             limit = max(c.NOISE_MEANS * _median(means, ranked), c.NOISE_PEAKS * peak, error / 2)
         elif measure == DRIFT:

@@ -37,7 +37,7 @@ def _reading_before(latest: Array, cell: int) -> int:
 
 @kernel(ns_per_cell=40)
 def average_windows(first: int, last: int, series: Array, held: Array, all_latest: Array, all_found: Array) -> None:
-    """Each mean is NaN unless most of its window's cells have readings."""
+    """Each mean is NaN unless its window lies on the grid, and most of its cells have readings."""
     terms = np.empty((4, _HALO + TILE))  # a median and its weight, then a step and its weight
     sums = np.empty((4, TILE))
     for tile in range(first, last):
@@ -70,7 +70,9 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
                     found[start + i, SHORT_MEAN] = sums[0, i] / sums[1, i] if sums[1, i] >= lag else np.nan
         for i in range(stop - start):
             found[start + i, READING] = x[start + i] if latest[start + i] == start + i else np.nan
-            found[start + i, MEAN] = sums[0, i] / sums[1, i] if 2 * sums[1, i] >= WINDOW else np.nan
+            found[start + i, MEAN] = (
+                sums[0, i] / sums[1, i] if 2 * sums[1, i] >= WINDOW and start + i > WINDOW else np.nan
+            )
             found[start + i, ROUGHNESS] = sums[2, i] / sums[3, i] if 2 * sums[3, i] >= WINDOW else np.nan
 
 
@@ -78,6 +80,11 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
 def _move(found: Array, near: int, t: int, gap: int) -> float:
     """From the mean `gap` cells back to this cell's reading or mean, as `near` says."""
     return float(found[t, near] - found[t - gap, MEAN]) if t >= gap else np.nan
+
+
+@compiled
+def _spans_clock_change(shifts: Array, t: int, gap: int) -> bool:
+    return len(shifts) > 0 and shift_at(shifts, t) != shift_at(shifts, t - gap - WINDOW)
 
 
 @compiled
@@ -91,6 +98,8 @@ def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: 
             break
         if len(shifts):
             then = min(then + shift_at(shifts, t) - shift_at(shifts, then), t - 1)
+            if _spans_clock_change(shifts, then, gap):
+                continue
         move = _move(found, near, then, gap)
         if move == move:
             at = count
@@ -116,7 +125,9 @@ def predict(
     mean = found[t - 1, MEAN]
     if predictor == SMOOTH:  # the middle of the window's medians lies 17.5 cells back
         return float(mean + (mean - found[t - 1 - WINDOW, MEAN]) * ((WINDOW + 3) / (2 * WINDOW)))
-    count = _rank_earlier_moves(found, shifts, season, READING, t, 1, ranked) if season > 1 else 0
+    if season == 1 or _spans_clock_change(shifts, t, 1):
+        return np.nan
+    count = _rank_earlier_moves(found, shifts, season, READING, t, 1, ranked)
     if count < 3:
         return np.nan
     left_out = (count + 1) // 4  # at each end
@@ -138,7 +149,7 @@ def departure(found: Array, shifts: Array, season: int, near: int, t: int, gap: 
     With under three seasons a fault in one cannot be outvoted, so it is taken from the nearer of two guesses.
     """
     move = _move(found, near, t, gap)
-    if move != move:
+    if move != move or _spans_clock_change(shifts, t, gap):
         return np.nan
     count = _rank_earlier_moves(found, shifts, season, near, t, gap, ranked)
     if count > 1:

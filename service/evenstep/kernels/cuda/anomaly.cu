@@ -14,7 +14,7 @@ __device__ inline Band band_at(const Past& past, const Limits& limits, i64 t) {
     double prediction = past.predict(t, predictor);
     if (predictor == MEASURE_MATCHED && past.found[t - 1][FOUND_DISTANCE] > limits.limit[MEASURE_SHAPE]) continue;
     bool is_usable = !isnan(prediction) && limits.limit[predictor] >= 0;
-    if (is_usable && (best < 0 || limits.cautious_mean[predictor] * TIE < limits.cautious_mean[best])) {
+    if (is_usable && (best < 0 || limits.cautious_mean(predictor) * TIE < limits.cautious_mean(best))) {
       best = predictor;
       expected = prediction;
     }
@@ -41,8 +41,9 @@ __device__ inline double score_of(double size, double limit) {
 }
 
 __device__ inline double silent_for(const Series& s, const i64* edges, i64 last_reading, i64 t) {
-  if (s.step) return (double)(t - last_reading) * (double)s.step;
-  return (double)((u64)edges[s.edge_at + t + 1] - (u64)edges[s.edge_at + last_reading + 1]);
+  i64 until = s.end == NO_BOUND ? edge(s, edges, t + 1) : min(edge(s, edges, t + 1), s.end);
+  i64 since = edge(s, edges, last_reading + 1);
+  return (double)((u64)max(until, since) - (u64)since);
 }
 
 KERNEL(score_anomalies, const i64* edges, const double* held, const bool* imputed, const i64* latest,
@@ -59,7 +60,7 @@ KERNEL(score_anomalies, const i64* edges, const double* held, const bool* impute
   int which = threadIdx.x % BLOCK;
   bool finds_limit = which < MEASURE_COUNT && t - which < s.cells && t - which + BLOCK > warm;
   Limits& limits = by_block[block];
-  if (finds_limit) limits.read(summaries + s.tile_at * (TILE / BLOCK), t / BLOCK, which);
+  if (finds_limit) limits.read(summaries + s.tile_at * (TILE / BLOCK), t / BLOCK, max(s.season, 1LL), which);
   __syncthreads();
   if (finds_limit) limits.settle(which);
   __syncthreads();
@@ -119,6 +120,13 @@ KERNEL(score_anomalies, const i64* edges, const double* held, const bool* impute
   }
 }
 
+__device__ inline bool has_other_cause(const Scores* scores, i64 t, double threshold) {
+  for (i64 u = max(t - QUIET, 0LL); u <= t; ++u)
+    for (int cause = 0; cause < SILENT; ++cause)
+      if (cause != SHAPE && fabsf(scores[u][cause]) > threshold) return true;
+  return false;
+}
+
 __device__ inline bool is_explained(const Scores* scores, i64 t, int reason, double threshold) {
   double worse = reason == SPIKE ? WORSE_SPIKE : WORSE_OTHER;
   for (i64 u = t; u >= max(t - QUIET, 0LL); --u) {
@@ -128,7 +136,7 @@ __device__ inline bool is_explained(const Scores* scores, i64 t, int reason, dou
       bool is_alike = cause == reason || ((cause == SHIFT || cause == DRIFT) && (reason == SHIFT || reason == DRIFT));
       if (is_alike && scores[u][cause] < 0) continue;
       if (cause == SPIKE && t - u > SPIKE_LENGTH) size = fmin(size, MOST_HIDING * threshold);
-      if (scores[t][reason] < worse * size || (reason == SHAPE && cause != SHAPE)) return true;
+      if (scores[t][reason] < worse * size) return true;
     }
   }
   return false;
@@ -144,6 +152,7 @@ KERNEL(flag_onsets, const Scores* all_scores, double given, bool* flags, bool ex
   bool is_flagged = own[SILENT] > 1;
   for (int reason = 0; reason < SILENT && !is_flagged; ++reason) {
     if (own[reason] <= threshold) continue;
+    if (reason == SHAPE && has_other_cause(all_scores + s.cell_at, p.cell, threshold)) continue;
     is_flagged = !is_explained(all_scores + s.cell_at, p.cell, reason, threshold);
     if (is_flagged || chosen < 0 || own[reason] > own[chosen]) chosen = reason;
   }

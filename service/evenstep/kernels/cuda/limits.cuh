@@ -8,8 +8,12 @@ struct Recent {
   int length;
   int which;
   bool of_peaks;
+  double wild = UNBOUNDED;  // a block with a larger step is left out
 
-  __device__ double operator[](int at) const { return of_peaks ? blocks[at][which].peak : blocks[at][which].mean; }
+  __device__ double operator[](int at) const {
+    if (blocks[at][MEASURE_LAST].peak > wild) return NULL_VALUE;
+    return of_peaks ? blocks[at][which].peak : blocks[at][which].mean;
+  }
 
   __device__ __noinline__ double median() const {
     double ranked[USUAL_BLOCKS];
@@ -39,11 +43,10 @@ struct Recent {
 
 // A thread fills each measure's part: all of them `read`, and then, once all have, `settle`.
 struct Limits {
-  double low, high, least;
+  double low, high, least, usual_shift;
   double limit[MEASURE_COUNT];
   double tail_limit[MEASURE_SHAPE];
   double usual_mean[MEASURE_COUNT];
-  double cautious_mean[MEASURE_SHAPE];
   double usual_peak[MEASURE_SHAPE];
   Highest highest[MEASURE_COUNT];
 
@@ -51,11 +54,28 @@ struct Limits {
     return count >= (which == MEASURE_DRIFT ? 8 : which == MEASURE_RUN ? 3 : 2);
   }
 
-  __device__ void read(const BlockSummary* summaries, i64 block, int which) {
+  __device__ double cautious_mean(int which) const {
+    return usual_mean[which] * (1 + SHORT_HISTORY_BLOCKS / highest[which].count);
+  }
+
+  __device__ static double wild_step(const BlockSummary* summaries, i64 block) {
+    i64 start = max(block - USUAL_BLOCKS, 0LL);
+    double wild = WILD_PEAKS * Recent{summaries + start, (int)(block - start), MEASURE_LAST, true}.median();
+    int count = 0;
+    for (i64 at = max(start - 1, 0LL); at < block; ++at) count += summaries[at][MEASURE_LAST].peak > wild;
+    return wild > 0 && count <= MOST_WILD_BLOCKS ? wild : UNBOUNDED;
+  }
+
+  __device__ void read(const BlockSummary* summaries, i64 block, i64 season, int which) {
     i64 stop = MEASURE_SHAPE <= which && which <= MEASURE_NOISE ? max(block - 1, 0LL) : block;
     i64 start = max(stop - (which == MEASURE_MATCHED || which == MEASURE_SHAPE ? MATCHED_BLOCKS : USUAL_BLOCKS), 0LL);
-    Recent means = {summaries + start, (int)(stop - start), which, false};
-    Recent peaks = {summaries + start, (int)(stop - start), which, true};
+    double wild = wild_step(summaries, block);
+    if (which == MEASURE_SHIFT) usual_shift = Recent{summaries + start, (int)(stop - start), which, true, wild}.median();
+    i64 seasoned = block - 2 - (season + SHIFT_GAP + 2 * WINDOW) / BLOCK;
+    if ((which == MEASURE_JUMP || which == MEASURE_SHIFT) && seasoned >= FEWEST_SEASONED)
+      start = max(start, stop - seasoned);
+    Recent means = {summaries + start, (int)(stop - start), which, false, wild};
+    Recent peaks = {summaries + start, (int)(stop - start), which, true, wild};
     Highest top = highest[which] = peaks.two_highest(which == MEASURE_DRIFT ? 4 : which == MEASURE_SHIFT ? 2 : 1);
     if (which == MEASURE_VALUE) {
       Highest depth = means.two_highest(1);
@@ -74,7 +94,9 @@ struct Limits {
     limit[which] = NULL_VALUE;
     if (which == MEASURE_VALUE || !has_enough(which, top.count)) return;
     double error = UNBOUNDED;
-    for (int predictor = 0; predictor < MEASURE_SHAPE; ++predictor) error = fmin(error, usual_mean[predictor]);
+    for (int predictor = 0; predictor < MEASURE_SHAPE; ++predictor)
+      if (!isnan(usual_mean[predictor]))
+        error = fmin(error, fmax(usual_mean[predictor], LEAST_ERROR * usual_peak[predictor]));
     double caution = 1 + SHORT_HISTORY_BLOCKS / top.count;
     double peak = fmin(top.first, PEAK_MARGIN * top.second);
     double mean = usual_mean[which];
@@ -85,10 +107,12 @@ struct Limits {
       double normal = SPIKE_MEANS * mean;
       double tail = fmax(normal, fmin(normal * fmin(cube * cube * heaviness, MOST_TAIL_GAIN), TAIL_PEAKS * top.second));
       size = fmax(tail, SPIKE_PEAKS * peak);
-      cautious_mean[which] = mean * caution;
       tail_limit[which] = fmax(tail * caution, least);
     } else if (which == MEASURE_SHAPE) {
-      size = fmax(SHAPE_MEANS * mean, SHAPE_PEAKS * peak);
+      size = fmax(fmax(SHAPE_MEANS * mean, SHAPE_PEAKS * peak), SHAPE_ERRORS * error);
+      bool wanders = !isnan(cautious_mean(MEASURE_LAST));
+      for (int other = 0; other < MEASURE_SHAPE; ++other) wanders &= !(cautious_mean(other) < cautious_mean(MEASURE_LAST));
+      if (wanders) size = fmax(size, SHAPE_SHIFTS * usual_shift);
     } else if (which == MEASURE_NOISE) {
       size = fmax(fmax(NOISE_MEANS * mean, NOISE_PEAKS * peak), error / 2);
     } else if (which == MEASURE_DRIFT) {

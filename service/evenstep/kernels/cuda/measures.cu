@@ -39,7 +39,7 @@ KERNEL(average_windows, const double* held, const i64* all_latest, FoundRow* fou
       found[p.at][FOUND_SHORT_MEAN] = median_count >= lag ? median_sum / median_count : NULL_VALUE;
   }
   found[p.at][FOUND_READING] = latest[p.cell] == p.cell ? x[p.cell] : NULL_VALUE;
-  found[p.at][FOUND_MEAN] = 2 * median_count >= WINDOW ? median_sum / median_count : NULL_VALUE;
+  found[p.at][FOUND_MEAN] = 2 * median_count >= WINDOW && p.cell > WINDOW ? median_sum / median_count : NULL_VALUE;
   found[p.at][FOUND_ROUGHNESS] = 2 * step_count >= WINDOW ? step_sum / step_count : NULL_VALUE;
 }
 

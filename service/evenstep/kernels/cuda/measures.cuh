@@ -28,6 +28,10 @@ struct Past {
     return t >= gap ? found[t][near] - found[t - gap][FOUND_MEAN] : NULL_VALUE;
   }
 
+  __device__ bool spans_clock_change(i64 t, int gap) const {
+    return shifts.count && shifts.at(t) != shifts.at(t - gap - WINDOW);
+  }
+
   __device__ __noinline__ int rank_earlier_moves(int near, i64 t, int gap, double* ranked) const {
     i64 period = (gap + WINDOW + season - 1) / season * season;
     int count = 0;
@@ -35,6 +39,7 @@ struct Past {
       i64 then = t - back * period;
       if (then < 0 || (back > 3 && back * period > HISTORY)) break;
       if (shifts.count) then = min(then + shifts.at(t) - shifts.at(then), t - 1);
+      if (spans_clock_change(then, gap)) continue;
       double earlier = move(near, then, gap);
       if (!isnan(earlier)) insert_in_order(ranked, count++, earlier);
     }
@@ -49,7 +54,7 @@ struct Past {
     if (predictor == MEASURE_SMOOTH)
       return mean + (mean - found[t - 1 - WINDOW][FOUND_MEAN]) * ((WINDOW + 3.0) / (2 * WINDOW));
     double ranked[MOST_SEASONS];
-    int count = season > 1 ? rank_earlier_moves(FOUND_READING, t, 1, ranked) : 0;
+    int count = season > 1 && !spans_clock_change(t, 1) ? rank_earlier_moves(FOUND_READING, t, 1, ranked) : 0;
     if (count < 3) return NULL_VALUE;
     int left_out = (count + 1) / 4;
     double total = 0;
@@ -59,7 +64,7 @@ struct Past {
 
   __device__ double departure(int near, i64 t, int gap) const {
     double own = move(near, t, gap);
-    if (isnan(own)) return NULL_VALUE;
+    if (isnan(own) || spans_clock_change(t, gap)) return NULL_VALUE;
     double ranked[MOST_SEASONS];
     int count = rank_earlier_moves(near, t, gap, ranked);
     if (count > 1) return nearer(own - ranked[(count - 1) / 2], own - ranked[count / 2]);

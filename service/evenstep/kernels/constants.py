@@ -40,14 +40,14 @@ MATCHED_BEFORE = SCORED_BEFORE + (MATCHED_BLOCKS + 2) * BLOCK + 1
 
 # Each limit is the greatest of some of these multiples, of a usual mean or a usual peak. A measure at it scores 1.5.
 AT_LIMIT = 1.5
-SPIKE_MEANS = 5.8  # 4.6 deviations of normal noise
+SPIKE_MEANS = 5.9  # 4.7 deviations of normal noise
 SPIKE_PEAKS = 1.25
 NORMAL_TAIL = (
     3.35  # a block's largest error over its mean is 3.2 for normal noise; above this, the tail counts as heavy
 )
 MOST_TAIL_GAIN = 4.0
 TAIL_PEAKS = 2.5  # the most that a tail is extrapolated to
-RANGE_MARGIN = 0.1  # this far past the range, an error within SPIKE_PEAKS is a spike all the same
+RANGE_MARGIN = 0.12  # this far past the range, an error within SPIKE_PEAKS is a spike all the same
 JUMP_MEANS = 4.4  # these three are of a prediction's error
 SHIFT_MEANS = 2.6
 DRIFT_MEANS = 3.0

@@ -13,7 +13,7 @@ from evenstep.core.reasons import Reason
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu import measures as m
 from evenstep.kernels.cpu.aggregate import edge_of
-from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, kernel, locate, unsigned
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, kernel, locate, uncounted, unsigned
 from evenstep.kernels.cpu.limits import CAUTIOUS_MEAN, HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, find_limits
 from evenstep.kernels.cpu.seasons import shifts_of
 
@@ -22,7 +22,7 @@ _SPIKE, _SHIFT, _DRIFT, _NOISE, _SHAPE, _STUCK, _SILENT = (reason - 1 for reason
 _REASON_COUNT = len(Reason)
 
 
-@compiled
+@uncounted
 def _band(
     x: Array, latest: Array, found: Array, shifts: Array, season: int, limits: Array, t: int, ranked: Array
 ) -> tuple[float, float, float]:
@@ -54,14 +54,14 @@ def _band(
     return expected, below, min(limit, max(high + margin - expected, limits[best, TAIL_LIMIT]))
 
 
-@compiled
+@uncounted
 def _score(size: float, limit: float) -> float:
     """0 if either is NaN. A limit of 0, as for a constant, gives a large score and not an infinite one."""
     score = c.AT_LIMIT * abs(size) / max(limit, c.LEAST_LIMIT * c.LEAST_LIMIT * abs(size))
     return score if limit >= 0 and score >= 0 else 0.0
 
 
-@compiled
+@uncounted
 def _silent_for(s: Array, edges: Array, last_reading: int, t: int) -> float:
     """From the end of the last reading's cell to the end of this one, or to `end` if that is sooner."""
     until = edge_of(s, edges, t + 1) if s.end == NO_BOUND else min(edge_of(s, edges, t + 1), s.end)
@@ -159,7 +159,7 @@ def score_anomalies(
                 scores[t, _SILENT] = 1.0 if _silent_for(s, edges, latest[t], t - 1) >= silence else 2.0
 
 
-@compiled
+@uncounted
 def _has_other_cause(scores: Array, t: int, threshold: float) -> bool:
     """Any fault makes the windows that hold it unlike others. `shape` is the reason only if there is no other."""
     for u in range(max(t - c.QUIET, 0), t + 1):
@@ -169,7 +169,7 @@ def _has_other_cause(scores: Array, t: int, threshold: float) -> bool:
     return False
 
 
-@compiled
+@uncounted
 def _is_explained(scores: Array, t: int, reason: int, threshold: float) -> bool:
     """Whether a recent abnormal cell accounts for this one, and this one is not clearly worse."""
     score = float(scores[t, reason])

@@ -39,6 +39,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
+def uncounted(function: Function) -> Function:
+    """For a function that runs for each cell and allocates nothing. Counting its arrays' references would cost more
+    than its work."""
+    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy", _nrt=False))
+
+
 def reordered(function: Function) -> Function:
     """For a plain sum, which can use vector instructions only if its terms may be added in another order."""
     return cast(Function, numba.njit(function, nogil=True, cache=True, fastmath={"reassoc"}))

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.kernels import constants as c
-from evenstep.kernels.cpu.launch import compiled
+from evenstep.kernels.cpu.launch import compiled, uncounted
 from evenstep.kernels.cpu.measures import DRIFT, JUMP, LAST, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
 
 # The columns of the table of limits. The row of VALUE holds the range instead.
@@ -15,7 +15,7 @@ LIMIT, TAIL_LIMIT, CAUTIOUS_MEAN = range(3)
 LOW, HIGH, LEAST = range(3)
 
 
-@compiled
+@uncounted
 def _median(values: Array, ranked: Array) -> float:
     count = 0
     for value in values:
@@ -29,7 +29,7 @@ def _median(values: Array, ranked: Array) -> float:
     return float(ranked[(count - 1) // 2] + ranked[count // 2]) / 2 if count else np.nan
 
 
-@compiled
+@uncounted
 def _two_highest(peaks: Array, reach: int) -> tuple[int, float, float]:
     """How many blocks have a peak; the highest; and the highest of those further than `reach` from that one."""
     count = 0
@@ -48,7 +48,7 @@ def _two_highest(peaks: Array, reach: int) -> tuple[int, float, float]:
     return count, peaks[top], second
 
 
-@compiled
+@uncounted
 def _range(summaries: Array) -> tuple[float, float]:
     _, high, next_high = _two_highest(summaries[:, VALUE, 1], 1)
     _, depth, next_depth = _two_highest(summaries[:, VALUE, 0], 1)

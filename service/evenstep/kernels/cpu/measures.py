@@ -20,7 +20,7 @@ from evenstep.kernels.constants import (
     SHORT_WINDOW,
     WINDOW,
 )
-from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate
+from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate, uncounted
 from evenstep.kernels.cpu.seasons import shift_at, shifts_of
 from evenstep.kernels.device import Found, Measure
 
@@ -30,7 +30,7 @@ MEASURE_COUNT = len(Measure)
 _HALO = WINDOW - 1
 
 
-@compiled
+@uncounted
 def _reading_before(latest: Array, cell: int) -> int:
     return int(latest[cell - 1]) if cell > 0 else -1
 
@@ -76,18 +76,18 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
             found[start + i, ROUGHNESS] = sums[2, i] / sums[3, i] if 2 * sums[3, i] >= WINDOW else np.nan
 
 
-@compiled
+@uncounted
 def _move(found: Array, near: int, t: int, gap: int) -> float:
     """From the mean `gap` cells back to this cell's reading or mean, as `near` says."""
     return float(found[t, near] - found[t - gap, MEAN]) if t >= gap else np.nan
 
 
-@compiled
+@uncounted
 def _spans_clock_change(shifts: Array, t: int, gap: int) -> bool:
     return len(shifts) > 0 and shift_at(shifts, t) != shift_at(shifts, t - gap - WINDOW)
 
 
-@compiled
+@uncounted
 def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: int, gap: int, ranked: Array) -> int:
     """Put in order the moves at this time of past seasons. Gives how many are known."""
     period = (gap + WINDOW + season - 1) // season * season  # whole seasons, so that the windows do not overlap
@@ -111,7 +111,7 @@ def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: 
     return count
 
 
-@compiled
+@uncounted
 def predict(
     x: Array, latest: Array, found: Array, shifts: Array, season: int, t: int, predictor: int, ranked: Array
 ) -> float:
@@ -137,12 +137,12 @@ def predict(
     return float(mean + total / (count - 2 * left_out))
 
 
-@compiled
+@uncounted
 def _nearer(a: float, b: float) -> float:
     return a if abs(a) < abs(b) else b
 
 
-@compiled
+@uncounted
 def departure(found: Array, shifts: Array, season: int, near: int, t: int, gap: int, ranked: Array) -> float:
     """How far a mean has moved from the one `gap` cells back, beyond its median move at this time of past seasons.
 
@@ -160,12 +160,12 @@ def departure(found: Array, shifts: Array, season: int, near: int, t: int, gap: 
     return _nearer(move, move - _move(found, near, t - gap, gap)) if gap < DRIFT_GAP else np.nan
 
 
-@compiled
+@uncounted
 def is_repeat(x: Array, t: int) -> bool:
     return bool(t > 0 and abs(x[t] - x[t - 1]) <= ROUNDING * abs(x[t]))
 
 
-@compiled
+@uncounted
 def repeats(x: Array, latest: Array, t: int) -> int:
     """How many readings in a row, up to the one in this cell, equal the one before them."""
     count = 0

@@ -40,7 +40,7 @@ MATCHED_BEFORE = SCORED_BEFORE + (MATCHED_BLOCKS + 2) * BLOCK + 1
 
 # Each limit is the greatest of some of these multiples, of a usual mean or a usual peak. A measure at it scores 1.5.
 AT_LIMIT = 1.5
-SPIKE_MEANS = 5.9  # 4.7 deviations of normal noise
+SPIKE_MEANS = 6.05  # 4.8 deviations of normal noise
 SPIKE_PEAKS = 1.25
 NORMAL_TAIL = (
     3.35  # a block's largest error over its mean is 3.2 for normal noise; above this, the tail counts as heavy

@@ -8,7 +8,19 @@ import numpy as np
 from evenstep.core.arrays import Array
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu.launch import compiled, uncounted
-from evenstep.kernels.cpu.measures import DRIFT, JUMP, LAST, MATCHED, MEASURE_COUNT, NOISE, RUN, SHAPE, SHIFT, VALUE
+from evenstep.kernels.cpu.measures import (
+    DRIFT,
+    JUMP,
+    LAST,
+    MATCHED,
+    MEASURE_COUNT,
+    NOISE,
+    RUN,
+    SHAPE,
+    SHIFT,
+    VALUE,
+    insert_in_order,
+)
 
 # The columns of the table of limits. The row of VALUE holds the range instead.
 LIMIT, TAIL_LIMIT, CAUTIOUS_MEAN = range(3)
@@ -20,11 +32,7 @@ def _median(values: Array, ranked: Array) -> float:
     count = 0
     for value in values:
         if value == value:
-            at = count
-            while at and ranked[at - 1] > value:
-                ranked[at] = ranked[at - 1]
-                at -= 1
-            ranked[at] = value
+            insert_in_order(ranked, count, value)
             count += 1
     return float(ranked[(count - 1) // 2] + ranked[count // 2]) / 2 if count else np.nan
 

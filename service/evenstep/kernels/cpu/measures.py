@@ -77,6 +77,15 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
 
 
 @uncounted
+def insert_in_order(ranked: Array, count: int, value: float) -> None:
+    """Among the first `count`, which are in order."""
+    while count and ranked[count - 1] > value:
+        ranked[count] = ranked[count - 1]
+        count -= 1
+    ranked[count] = value
+
+
+@uncounted
 def _move(found: Array, near: int, t: int, gap: int) -> float:
     """From the mean `gap` cells back to this cell's reading or mean, as `near` says."""
     return float(found[t, near] - found[t - gap, MEAN]) if t >= gap else np.nan
@@ -102,11 +111,7 @@ def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: 
                 continue
         move = _move(found, near, then, gap)
         if move == move:
-            at = count
-            while at and ranked[at - 1] > move:
-                ranked[at] = ranked[at - 1]
-                at -= 1
-            ranked[at] = move
+            insert_in_order(ranked, count, move)
             count += 1
     return count
 

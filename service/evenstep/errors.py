@@ -17,10 +17,15 @@ Code = Literal[
     "malformed_body",
     "wrong_charset",
     "unauthorized",
+    "admin_key_required",
+    "foreign_origin",
     "unknown_pipeline",
+    "unknown_stream",
     "unknown_route",
     "method_not_allowed",
     "upload_timeout",
+    "stream_exists",
+    "stream_configured",
     "body_too_large",
     "unsupported_format",
     "unsupported_encoding",
@@ -46,6 +51,13 @@ Code = Literal[
     "too_much_work",
     "sparse_grid",
     "incomplete_window",
+    "missing_covariate",
+    "short_history",
+    "mismatched_files",
+    "invalid_stream_name",
+    "future_time",
+    "too_many_series",
+    "reload_failed",
     "queue_full",
     "internal_error",
     "model_failed",
@@ -57,6 +69,8 @@ Code = Literal[
     "worker_lost",
     "pipeline_replaced",
     "deadline_exceeded",
+    "disk_full",
+    "damaged_file",
     "invalid_setup",
 ]
 """Programs branch on these, so a released code keeps its name and meaning."""
@@ -108,6 +122,13 @@ class UnauthorizedError(EvenstepError):
     code = "unauthorized"
 
 
+class ForbiddenError(EvenstepError):
+    """The request would change something, and its key or its origin does not allow that."""
+
+    status = 403
+    code = "admin_key_required"
+
+
 class UnknownPipelineError(EvenstepError, LookupError):
     """No pipeline has this name."""
 
@@ -115,11 +136,25 @@ class UnknownPipelineError(EvenstepError, LookupError):
     code = "unknown_pipeline"
 
 
+class UnknownStreamError(EvenstepError, LookupError):
+    """No stream has this name."""
+
+    status = 404
+    code = "unknown_stream"
+
+
 class SlowUploadError(EvenstepError):
     """The body did not arrive in time."""
 
     status = 408
     code = "upload_timeout"
+
+
+class ConflictError(EvenstepError):
+    """The request contradicts a stream that exists."""
+
+    status = 409
+    code = "stream_exists"
 
 
 class BodyTooLargeError(EvenstepError, ValueError):
@@ -171,6 +206,13 @@ class DeadlineError(EvenstepError):
     code = "deadline_exceeded"
 
 
+class DiskFullError(EvenstepError):
+    """The data folder's disk has no room. Nothing was stored."""
+
+    status = 507
+    code = "disk_full"
+
+
 class SetupError(EvenstepError):
     """A setting, config or model with which nothing can run."""
 
@@ -194,7 +236,8 @@ class SkippedSeriesWarning(UserWarning):
 
 def error_from(status: int, fields: Mapping[str, Any]) -> EvenstepError:
     """Rebuild an error that was raised in another process, from its status and its `fields`."""
-    kind = next((kind for kind in EvenstepError.__subclasses__() if kind.status == status), EvenstepError)
+    kinds = [kind for kind in EvenstepError.__subclasses__() if kind.status == status] or [EvenstepError]
+    kind = next((kind for kind in kinds if kind.code == fields.get("code")), kinds[0])
     return kind(fields["detail"], **{name: fields.get(name) for name in ("code", *_LOCATION_FIELDS)})
 
 

@@ -1,0 +1,1 @@
+"""Streams: series whose history the service keeps, so that a sender posts only new readings."""

@@ -97,10 +97,11 @@ user = {"window": 1, "inputs": ["x"], "outputs": ["y"]}
 tables = {
     "torch": user | {"path": "m.pt2"}, "onnx": user | {"path": "m.onnx"}, "python": user | {"entry": "torch.nn:f"},
     "chronos": {"name": "amazon/chronos-2"},
-}
+} | {kind: user | {"path": kind} for kind in ("sklearn", "lightgbm", "xgboost")}
 specs = [kind.model_validate(tables.get(name, {}), context={"folder": Path.cwd()}) for name, kind in KINDS.items()]
 print(*(path.name for spec in specs for path in spec.files()))
-print(*{"numba", "cupy", "torch", "onnx", "onnxruntime", "chronos", "pandas"} & sys.modules.keys())
+heavy = {"numba", "cupy", "torch", "onnx", "onnxruntime", "chronos", "pandas", "sklearn", "lightgbm", "xgboost"}
+print(*heavy & sys.modules.keys())
 """
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert printed.stdout.splitlines() == ["m.pt2 m.onnx nn.py", ""]
+    assert printed.stdout.splitlines() == ["m.pt2 m.onnx sklearn lightgbm xgboost nn.py", ""]

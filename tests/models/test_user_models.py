@@ -14,8 +14,9 @@ FUNCTIONS = """
 def last(x): return x[:, -1] - x[:, 0]
 def window(x): return 2 * x
 def future(x): return x[:, 1:] + 100
+def each(x): return x[:, -1, 1] - x[:, 0, 0]
 """
-MODES = {"last": "", "window": "", "future": "horizon = 2,"}
+MODES = {"last": "", "window": "", "future": "horizon = 2,", "each": ""}
 MISSING = {"error": "'error'", "nan": "'nan'", "number": "-1"}
 BODY = series({"a": [9, 1, 2, 4], "b": [0, 10, 20, 50]})
 
@@ -27,7 +28,7 @@ def export(folder, kind, mode):
 
     class Network(torch.nn.Module):
         def forward(self, x):
-            return functions[mode](x) + torch.zeros(2)  # a constant whose device is written into the graph
+            return functions[mode](x) + torch.zeros(1)  # a constant whose device is written into the graph
 
     program = torch.export.export(Network(), (torch.ones(2, 3, 2),), dynamic_shapes=({0: torch.export.Dim("series")},))
     if kind == "torch":
@@ -46,13 +47,14 @@ def config(request, tmp_path_factory):
     (folder / "user_functions.py").write_text(FUNCTIONS)
     for mode, more in MODES.items():
         source = f"entry = 'user_functions:{mode}'" if kind == "python" else export(folder, kind, mode)
+        outputs = '["p"]' if mode == "each" else '["p", "q"]'
         for name, missing in MISSING.items():
             text += f"""[pipelines.{mode}_{name}]
                 step = "1min"
                 fill = "none"
                 features = {{ b = ["scale:0:10"] }}
                 model = {{ kind = "{kind}", {source}, {more} returns = "{mode}", missing = {missing}, window = 3, \
-                inputs = ["a", "b_scale"], outputs = ["p", "q"] }}\n"""
+                inputs = ["a", "b_scale"], outputs = {outputs} }}\n"""
     (folder / f"{kind}.toml").write_text(text)
     return folder / f"{kind}.toml"
 
@@ -88,6 +90,12 @@ def test_future_returns_future_rows(where):
         "q": [102, 105],
     }
     assert "'horizon'" in refusal(BODY, "horizon=3", pipeline="future_error", **where)
+
+
+def test_each_adds_them_to_every_row_and_one_output_needs_no_dimension(where):
+    assert only(BODY, pipeline="each_error", **where)["p"] == [None, None, -7, 4]
+    assert only(BODY, pipeline="each_number", **where)["p"] == [1, 2, -7, 4]
+    assert only(BODY, "tail=1", pipeline="each_error", **where)["p"] == [4]
 
 
 GAPPY = {

@@ -7,6 +7,7 @@ from evenstep.models.model import ModelSpec
 from evenstep.models.onnx.spec import OnnxSpec
 from evenstep.models.outliers import OutliersSpec
 from evenstep.models.python.spec import PythonSpec
+from evenstep.models.tabular.spec import LightgbmSpec, SklearnSpec, XgboostSpec
 from evenstep.models.torch.spec import TorchSpec
 
 KINDS: dict[str, type[ModelSpec]] = {
@@ -16,5 +17,8 @@ KINDS: dict[str, type[ModelSpec]] = {
     "chronos": ChronosSpec,
     "torch": TorchSpec,
     "onnx": OnnxSpec,
+    "sklearn": SklearnSpec,
+    "lightgbm": LightgbmSpec,
+    "xgboost": XgboostSpec,
     "python": PythonSpec,
 }

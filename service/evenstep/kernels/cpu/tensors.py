@@ -1,9 +1,9 @@
-"""Between the ragged grid and the dense float32 tensors that neural models take and give."""
+"""Between the ragged grid and the dense tensors that models take and give. On a GPU those are float32."""
 
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate
 from evenstep.kernels.cpu.seasons import cell_in_place, shift_at, shifts_of
 
 
@@ -26,11 +26,43 @@ def fill_window(
         any_null = False
         for row in range(window):
             cell = len(cells) - window + row
-            value = np.float32(cells[cell] if cell >= 0 else np.nan)
-            any_null |= not np.isfinite(value)
-            out[index, row, position] = value if np.isfinite(value) else missing
+            out[index, row, position] = cells[cell] if cell >= 0 else np.nan
+            if not np.isfinite(out[index, row, position]):  # after the store, in which it may overflow
+                any_null = True
+                out[index, row, position] = missing
         earlier = out_first_null[index] if position else 0
         out_first_null[index] = earlier or (position + 1) * any_null
+
+
+@kernel(ns_per_cell=1)
+def fill_history(
+    first: int,
+    last: int,
+    series: Array,
+    column: Array,
+    position: int,
+    _inputs: int,
+    window: int,
+    out: Array,
+    out_starts: Array,
+    out_cells: Array,
+) -> None:
+    """One input of [cells, inputs]: each series' returned cells, after the `window - 1` that come before them.
+
+    Places before a series' first cell are not written. For each returned row, `out_starts` is where its window starts
+    in `out`, and `out_cells` is its cell in the batch.
+    """
+    for tile in range(first, last):
+        index, start, stop = locate(series, tile)
+        s = series[index]
+        dropped = s.cells - s.rows
+        for cell in range(max(start, dropped - (window - 1)), stop):
+            row = s.row_at + cell - dropped
+            window_start = row + index * (window - 1)
+            out[window_start + window - 1, position] = column[s.cell_at + cell]
+            if cell >= dropped:
+                out_starts[row] = window_start
+                out_cells[row] = s.cell_at + cell
 
 
 @inlined

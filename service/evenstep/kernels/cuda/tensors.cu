@@ -1,4 +1,4 @@
-// Between the ragged grid and dense float32 tensors, a block per series. cpu/tensors.py describes each kernel.
+// Between the ragged grid and dense float32 tensors. cpu/tensors.py describes each kernel.
 
 KERNEL(fill_window, const double* column, i64 position, i64 inputs, i64 window, double missing, float* out,
        i64* out_first_null) {
@@ -13,6 +13,21 @@ KERNEL(fill_window, const double* column, i64 position, i64 inputs, i64 window, 
   any_null = __syncthreads_or(any_null);
   if (threadIdx.x == 0 && !(position && out_first_null[blockIdx.x]))
     out_first_null[blockIdx.x] = (position + 1) * any_null;
+}
+
+KERNEL(fill_history, const double* column, i64 position, i64 inputs, i64 window, float* out, i64* out_starts,
+       i64* out_cells) {
+  Position p = locate(series, series_count);
+  const Series& s = series[p.index];
+  i64 dropped = s.cells - s.rows;
+  if (!p.inside || p.cell < dropped - (window - 1)) return;
+  i64 row = s.row_at + p.cell - dropped;
+  i64 window_start = row + p.index * (window - 1);
+  out[(window_start + window - 1) * inputs + position] = column[p.at];
+  if (p.cell >= dropped) {
+    out_starts[row] = window_start;
+    out_cells[row] = p.at;
+  }
 }
 
 struct ContextScale { double centre, unit; };

@@ -72,6 +72,7 @@ class _GpuSession:
         self._account(free)
         self._input = self._session.get_inputs()[0].name
         self._output = self._session.get_outputs()[0].name
+        self._output_rank = len(self._session.get_outputs()[0].shape)
 
     def _free(self) -> int:
         return int(self._cupy.cuda.runtime.memGetInfo()[0])
@@ -82,6 +83,8 @@ class _GpuSession:
         self._memory.report(self._name, held=self._held, peak=self._held)
 
     def __call__(self, windows: Array, expected: tuple[int, ...]) -> Array:
+        if expected[self._output_rank :] == (1,):  # a model with one output may have no dimension for it
+            expected = expected[:-1]
         result = self._cupy.empty(expected, np.float32)
         binding = self._session.io_binding()
         binding.bind_input(self._input, "cuda", self._index, np.float32, windows.shape, windows.data.ptr)

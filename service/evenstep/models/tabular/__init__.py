@@ -1,0 +1,1 @@
+"""Models of a flat row of features: scikit-learn, LightGBM and XGBoost."""

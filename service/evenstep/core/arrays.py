@@ -32,6 +32,15 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     return progressions(starts, np.ones_like(starts), counts)
 
 
+def first_from(times: Ints, starts: Ints, stops: Ints, bounds: Ints) -> Ints:
+    """For each sorted run `times[start:stop]`, the index of its first time at or after `bound`, or else `stop`."""
+    found = starts.copy()
+    for bit in reversed(range(int((stops - starts).max(initial=0)).bit_length())):
+        ahead = found + (1 << bit)
+        found = np.where((ahead <= stops) & (times.take(ahead - 1, mode="clip") < bounds), ahead, found)
+    return found
+
+
 def groups(*keys: Array) -> list[Ints]:
     """The indexes of the items that agree in every key, a group at a time and each in order."""
     table = np.array(keys, np.int64)

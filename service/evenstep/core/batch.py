@@ -18,16 +18,22 @@ TILE: Final = 256
 
 _COUNTS = ("readings", "cells", "tiles", "edges", "rows")
 _STARTS = ("reading_at", "cell_at", "tile_at", "edge_at", "row_at")
+_SETTINGS = ("first_edge", "step", "max_gap", "season", "long_season", "start", "end", "horizon", "slot")
+_OF_WINDOWS = ("history_readings", "history_end", "cells_ahead")
 SERIES: Final = np.dtype(
-    [(name, np.int64) for name in (*_COUNTS, *_STARTS, "first_edge", "step", "max_gap", "season", "start", "end")]
-    + [("threshold", np.float64)],
+    [(name, np.int64) for name in (*_COUNTS, *_STARTS, *_SETTINGS, *_OF_WINDOWS)] + [("threshold", np.float64)],
     align=True,
 )
 """One series' record. What differs between series is data, so that requests with different options share a batch.
 
 Cell `c` takes the readings from `first_edge + c * step`; with a step of 0 its edges are listed instead.
 `rows` is how many of the series' last rows are returned. Every series has at least one tile.
-`start` and `end` are the request's, as edges, or NO_BOUND.
+`start` and `end` are the request's, as edges, or NO_BOUND. `long_season` is 0 or a second, longer season.
+`slot` is where a stream's series keeps its model's state.
+
+A forecast's rows end `horizon` cells past its history. If its recipe `looks_ahead`, the packed `cells` include those.
+The model then gets a copy of the record that ends with the history: its `readings` and `end` are `history_readings` and
+`history_end`, and `cells_ahead` counts the cells that it leaves out.
 
 The rest of a series' `edges` are its season's shifts: the N cells at which a clock change or a holiday makes the season
 jump, and then for each, how many cells the season is ahead from there on.
@@ -35,6 +41,10 @@ jump, and then for each, how many cells the season is ahead from there on.
 NO_BOUND: Final = -(2**63) + 1
 _SERIES_WORDS = SERIES.itemsize // 8
 _STARTS_AT = slice(len(_COUNTS), len(_COUNTS) + len(_STARTS))
+
+
+def tile_counts(cells: Array) -> Array:
+    return np.maximum((cells + (TILE - 1)) // TILE, 1)
 
 
 class BatchShape(NamedTuple):

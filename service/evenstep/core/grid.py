@@ -1,7 +1,7 @@
 """Each series' grid, planned from its first and last time alone, so that its cost is known before it exists."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from evenstep.core.zones import Clock, offsets_during
 _UNIT_LENGTHS = np.array(UNIT_LENGTHS)
 _CYCLES = np.array([DAY, 7, 52, 12, 5])  # by a step's unit, in that unit
 _MOST_CELLS = np.uint64(2**60)
+_DAYS_IN_YEAR = 365
 _LONGEST_HOLIDAY = 30 * DAY
 
 
@@ -74,6 +75,32 @@ class Grid:
             return self.origins + 1
         return self.origins - self.widths // 2 * self.nearest if np.count_nonzero(self.nearest) else self.origins
 
+    def edges(self, first_cells: Ints, counts: Ints) -> Ints:
+        """As `labels` for every series, but where each cell starts to take readings."""
+        edges = progressions(self.first_edges() + first_cells * self.widths, self.widths, counts)
+        offsets = offsets_of(counts)
+        for calendar, members, first_numbers in self.listed(slice(None)):
+            numbers = ranges(first_numbers + first_cells[members], counts[members])
+            edges[ranges(offsets[members], counts[members])] = self.calendar_edges(calendar, members[0], numbers)
+        return edges
+
+    def calendar_edges(self, calendar: Calendar, series: int, numbers: Ints) -> Ints:
+        """Where these cells of a series' calendar start to take readings."""
+        edges = calendar.midpoints(numbers) if self.nearest[series] else calendar.starts(numbers)
+        if self.spec.snap == "end":  # kernels take [edge, edge)
+            edges += 1
+        return edges
+
+    def repeated(self, count: int, cells: Ints) -> "Grid":
+        """Each series `count` times in a row, with these numbers of cells. They include any that were future cells."""
+        calendars = [
+            CalendarSeries(calendar, (count * members[:, None] + np.arange(count)).ravel(), first_numbers.repeat(count))
+            for calendar, members, first_numbers in self.calendars
+        ]
+        units, sizes, origins, widths = np.repeat([self.units, self.sizes, self.origins, self.widths], count, axis=1)
+        spec = replace(self.spec, horizon=0)
+        return Grid(spec, units, sizes, self.nearest.repeat(count), origins, widths, cells, calendars)
+
     def calendars_of(self, series: slice) -> Iterator[CalendarSeries]:
         """Those that these series use, with members counted from the first of the series."""
         start, stop, _ = series.indices(len(self.cells))
@@ -110,6 +137,12 @@ class Grid:
         cycles[(self.units == FIXED) & (self.sizes >= DAY)] = WEEK
         divides = (cycles % self.sizes == 0) & ((self.units != FIXED) | (self.sizes >= SECOND))
         return np.where(divides, cycles // self.sizes, 1)
+
+    def long_seasons(self, seasons: Ints) -> Ints:
+        """Given `seasons`: the week where the season is a day, the year for a step of a day, and else 0."""
+        lengths = self.sizes * _UNIT_LENGTHS[self.units]
+        has_daily_season = (self.units == FIXED) & (seasons > 1) & (seasons * lengths == DAY)
+        return np.where((lengths == DAY) & (seasons == 7), _DAYS_IN_YEAR, 7 * seasons * has_daily_season)
 
 
 def even_cells(

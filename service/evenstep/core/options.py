@@ -29,7 +29,11 @@ Direction = Literal["both", "up", "down"]
 TimeFormat = Literal["iso", "epoch_s", "epoch_ms"]
 Value = TypeVar("Value")
 
+DEFAULT_HORIZON = 24
 MAX_HORIZON = 10_000
+MAX_WINDOWS = 10_000
+MAX_COVARIATES = 32
+MAX_SEASON = 100_000
 MAX_QUANTILES = 99
 MAX_FEATURES = 64
 _TEXT = WithJsonSchema({"type": "string"})
@@ -47,8 +51,21 @@ def _items(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _by_column(parse: Callable[[object], Value]) -> PlainValidator:
+def _table_from_text(text: str) -> dict[str, str]:
+    """From such as `sales:sum,price:last`."""
+    table = {}
+    for item in _items(text):
+        column, colon, setting = (part.strip() for part in item.rpartition(":"))
+        if not colon or column in table:
+            raise ValueError(f"{quote(text)} should name each column once, as in a:{setting:.20},b:{setting:.20}")
+        table[column] = setting
+    return table
+
+
+def _by_column(parse: Callable[[object], Value], *, has_text_form: bool = False) -> PlainValidator:
     def validate(value: object) -> Value | dict[str, Value]:
+        if has_text_form and isinstance(value, str) and ":" in value:
+            value = _table_from_text(value)
         if isinstance(value, Mapping):
             return {_text(column): parse(setting) for column, setting in value.items()}
         return parse(value)
@@ -62,7 +79,7 @@ def _choice(literal: object) -> tuple[PlainValidator, WithJsonSchema]:
             raise ValueError(f"{quote(value)} is unknown; {suggestion(str(value), get_args(literal))}")
         return str(value)
 
-    return _by_column(parse), WithJsonSchema({"type": "string", "enum": list(get_args(literal))})
+    return _by_column(parse, has_text_form=True), WithJsonSchema({"type": "string", "enum": list(get_args(literal))})
 
 
 def _features(value: object) -> tuple[Feature, ...]:
@@ -97,6 +114,14 @@ def _quantiles(levels: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(dict.fromkeys(levels))
 
 
+def _seasons(lengths: tuple[int, ...]) -> tuple[int, ...]:
+    """In order. A season of 1 is none, so it is left out beside another."""
+    seasons = tuple(sorted(set(lengths) - {1})) or (1,)
+    if not lengths or len(seasons) > 2:
+        raise ValueError("give one or two lengths in cells, such as 24 or 24,168")
+    return seasons
+
+
 _Step = Annotated[Step | None, PlainValidator(lambda v: None if v == "auto" else parse_step(_text(v))), _TEXT]
 _Duration = Annotated[Step | None, PlainValidator(_duration), _TEXT]
 _AMOUNT: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0, allow_inf_nan=False)])
@@ -108,6 +133,12 @@ _Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: list(map(_as_text, _items(value))))]
 _Features = Annotated[tuple[Feature, ...] | dict[str, tuple[Feature, ...]], _by_column(_features), _TEXT]
 _Quantiles = Annotated[tuple[float, ...], BeforeValidator(_items), AfterValidator(_quantiles)]
+_Covariates = Annotated[
+    tuple[str, ...], Field(max_length=MAX_COVARIATES), BeforeValidator(lambda value: _items(value or ())), _TEXT
+]
+_Seasons = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=MAX_SEASON)], ...], BeforeValidator(_items), AfterValidator(_seasons)
+]
 
 # The option `schema` takes the name of a deprecated method of pydantic's.
 warnings.filterwarnings("ignore", 'Field name "schema" in "Options" shadows')
@@ -124,7 +155,7 @@ class Options(BaseModel):
     tz: Annotated[str, AfterValidator(zone_name)] | None = Field(
         None, description="Zone of the grid, and of times without an offset. Unset: the data's own, or else UTC."
     )
-    holidays: str | None = Field(None, description="Country or subdivision, such as US or DE-BY, for step=B.")
+    holidays: str | None = Field(None, description="Country or subdivision, such as DE-BY, for forecasts and step=B.")
     start: _Time = Field(None, description="Start of one grid for every id.")
     end: _Time = Field(None, description="Exclusive end of one grid for every id.")
     agg: Annotated[Agg | dict[str, Agg], *_choice(Agg)] = Field("mean", description="How a cell's readings combine.")
@@ -136,8 +167,8 @@ class Options(BaseModel):
     columns: Annotated[_Names | None, _TEXT] = Field(None, description="Return only these columns.")
     tail: int | None = Field(None, ge=1, lt=2**62, description="Return the last rows of each series.")
     since: _Time = Field(None, description="Return rows from this time on.")
-    only: Literal["anomalies", "events"] | None = Field(
-        None, description="Return only flagged rows, or a row for each event."
+    only: Literal["anomalies", "events", "scores"] | None = Field(
+        None, description="Return only flagged rows, a row for each event, or each series' scores in a back-test."
     )
     time_format: TimeFormat = Field("iso", description="How JSON and CSV replies write times.")
     schema: Literal["standard", "input"] = Field(  # type: ignore[assignment]
@@ -163,10 +194,20 @@ class Options(BaseModel):
     )
     min_change: _Amounts = Field(0.0, description="Smaller departures from the expected value are not flagged.")
     silence: _Duration = Field(None, description="Flag a gap when it reaches this duration, such as 15min.")
-    explain: bool = Field(False, description="Add the band of normal values, and each flag's reason.")
+    explain: bool = Field(False, description="Add the normal band and each flag's reason, or a forecast's model.")
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON, description="Future cells to forecast.")
     quantiles: Annotated[_Quantiles | None, _TEXT] = Field(None, description="Comma-separated levels of the bands.")
-    season: int | None = Field(None, ge=1, le=100_000, description="Cells in a season; 1 for none.")
+    season: Annotated[_Seasons | None, _TEXT] = Field(
+        None, description="Cells in a season, or in two, such as 24,168; 1 for none."
+    )
+    future_columns: _Covariates = Field((), description="Covariates known ahead, in rows after the last reading.")
+    past_columns: _Covariates = Field((), description="Covariates known only up to the last reading.")
+    backtest: int | None = Field(None, ge=1, le=MAX_WINDOWS, description="Forecast so many past windows instead.")
+    backtest_step: int | None = Field(None, ge=1, lt=2**31, description="Cells between windows. Unset: the horizon.")
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.future_columns + self.past_columns
 
     @property
     def zone(self) -> str:
@@ -174,9 +215,11 @@ class Options(BaseModel):
         return self.tz or "UTC"
 
 
+BACKTEST_OPTIONS = frozenset({"backtest", "backtest_step"})
+COVARIATE_OPTIONS = frozenset({"future_columns", "past_columns"})
 MODEL_OPTIONS = frozenset(
     {"threshold", "direction", "min_change", "silence", "explain", "horizon", "quantiles", "season"}
-)
+).union(BACKTEST_OPTIONS, COVARIATE_OPTIONS)
 
 
 def explain(error: ValidationError, known_keys: Iterable[str]) -> tuple[str, str]:

@@ -81,9 +81,10 @@ class Faults:
         *,
         row: int | None = None,
         column: str | None = None,
+        option: str | None = None,
     ) -> None:
         detail = f"series {quote(series)}{'' if row is None else f', row {row}'}: {cause}"
-        error = InvalidInputError(detail, code=code, series=series, row=row, column=column)
+        error = InvalidInputError(detail, code=code, series=series, row=row, column=column, option=option)
         if not self.skip:
             raise error
         self.errors.setdefault(series, error)

@@ -32,6 +32,13 @@ class Table:
         offsets = np.flatnonzero(rows).searchsorted(self.offsets).astype(np.int64)
         return Table(self.ids, self.steps, offsets, self.times[rows], columns)
 
+    def last_rows(self, count: int | None, since: int | None) -> Mask:
+        """The rows that are among their series' last `count`, and not before `since`."""
+        kept = np.ones(len(self.times), np.bool_) if since is None else self.times >= since
+        if count is not None:
+            kept &= self.offsets[1:].repeat(np.diff(self.offsets)) - np.arange(len(kept)) <= count
+        return kept
+
     def only(self, series: Mask) -> "Table":
         counts = np.diff(self.offsets)
         kept = np.flatnonzero(series)

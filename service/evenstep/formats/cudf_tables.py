@@ -20,6 +20,8 @@ def plain_roles(schema: pa.Schema, options: Options, texts: dict[str, pa.Array] 
     """`texts` has each text column's distinct values, if those are known."""
     if options.missing_values or options.schema == "input":
         return None
+    if options.backtest or options.covariates or (options.holidays and options.horizon):  # planned from the rows
+        return None
     columns = {field.name: pa.nulls(0, field.type) for field in schema} | (texts or {})
     try:
         roles = find_roles(columns, options, from_text=False)

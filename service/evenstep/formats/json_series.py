@@ -25,6 +25,7 @@ from evenstep.formats.content import Content, content_of
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_text import object_bytes
 from evenstep.formats.numbers import plain_numbers, read_numbers
+from evenstep.formats.roles import covariate_columns
 from evenstep.formats.rows import BYTES_PER_FAULT, DEFAULT_ID, Rows
 from evenstep.formats.times import TimeInput, check_times, parse_times
 
@@ -201,6 +202,7 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
     if options.value_columns:
         known = Names(names)
         names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
+        names += [name for name in dict.fromkeys(covariate_columns(known, options)) if name not in names]
     limits.check_table(sum(counts) + len(entries), len(names))
     charge(sum(counts) * (16 + 8 * len(names)))
 

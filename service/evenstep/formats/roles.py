@@ -109,6 +109,11 @@ class _Finder:
                 wanted = (joint.join(wanted),)
         return self.claim([self._names.find(name, option, option=option) for name in wanted], option)
 
+    def claim_covariates(self, values: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that are not among `values` already."""
+        names = dict.fromkeys(covariate_columns(self._names, self._options))
+        return self.claim([name for name in names if name not in values])
+
     def find_time(self) -> list[str]:
         """Empty if no column holds times."""
         found = self.named(TIME_NAMES)
@@ -223,6 +228,12 @@ class _Finder:
         return all_match(column[:1], _DATE_ALONE) and all_match(column, _DATE_ALONE)  # one row mostly settles it
 
 
+def covariate_columns(known: Names, options: Options) -> list[str]:
+    """They are read as values, whatever they hold and whatever `value_columns` says."""
+    wanted = {"future_columns": options.future_columns, "past_columns": options.past_columns}
+    return [known.find(name, option, option=option) for option, names in wanted.items() for name in names]
+
+
 def is_lettered(column: Column) -> bool:
     """Whether it starts with text such as 2A, which is an amount in one table and a label in another."""
     first = cell(column, 0) if len(column) else None
@@ -259,6 +270,7 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
     """`from_text` says that the source has no types, so that digits are numbers."""
     finder = _Finder(columns, options, from_text)
     time, ids, values = map(finder.claim_option, ("time_column", "id_column", "value_columns"))
+    covariates = finder.claim_covariates(values or ()) if options.covariates else ()
     time = time or finder.claim(finder.find_time())
     if not time:
         raise InvalidInputError(
@@ -284,13 +296,14 @@ def find_roles(columns: dict[str, Column], options: Options, *, from_text: bool)
     may_label = len(numbers) > 1  # else it is the value
     numbered = tuple(name for name in numbers if may_label and _may_be_labels(name, columns[name], options))
     values = values or finder.claim(finder.numbers() or finder.holding(Content.DIGITS))
-    if not values:
+    if not values and not covariates:
         others = [name for name in columns if name not in time and fold(name) not in ID_NAMES and len(columns[name])]
         example = f": {quote(others[0])} holds {quote(cell(columns[others[0]], 0))}" if others else ""
         raise InvalidInputError(
             f"no column of numbers among {listed(columns)}{example}", code="missing_column", option="value_columns"
         )
 
+    values += covariates
     hour = None if options.time_column else finder.find_hour(time)
     if options.id_column is not None and options.value_columns:
         return Roles(time, ids, values, {}, hour=None if hour in ids else hour)

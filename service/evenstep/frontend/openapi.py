@@ -113,7 +113,11 @@ def describe(pipeline: Pipeline) -> Schema:
     options = {name: dict(_option_schemas()[name]) for name in pipeline.option_names()}
     for name, default in (pipeline.model.defaults if pipeline.model else {}).items():
         options[name] |= {} if default is None else {"default": default}
-    if "only" in options and "explain" not in options:  # events are made from reasons
+    if "backtest" in options:
+        options["only"] |= {"enum": ["scores"], "description": "Return a row of errors for each series' back-test."}
+    elif "only" in options and "explain" in options:  # events are made from reasons
+        options["only"] |= {"enum": ["anomalies", "events"], "description": "Return only flagged rows, or events."}
+    elif "only" in options:
         options["only"] |= {"enum": ["anomalies"], "description": "Return only flagged rows."}
     for name, value in pipeline.options.items():
         options[name] = {"description": options[name]["description"], "fixed": value}

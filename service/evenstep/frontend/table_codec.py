@@ -5,7 +5,9 @@ from urllib.parse import parse_qs
 from urllib.parse import quote as percent_encode
 
 from evenstep.core.batch import OutputBuffer
+from evenstep.core.options import TimeFormat
 from evenstep.core.readings import Faults, Readings
+from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.compression import decompress
 from evenstep.formats.media import QUICK_BODY_BYTES, BodyFormat, Media, body_format, decode, encode, reply_media
@@ -20,8 +22,11 @@ from evenstep.plan.single_series import SingleSeriesJob
 _TEXT_MEDIA = (Media.JSON, Media.NDJSON, Media.CSV)
 _MOST_HEADER_BYTES = 1024  # nginx allows 4 KiB for all of a reply's headers
 _PLAIN_JSON = BodyFormat(Media.JSON)
-_LIST_OPTIONS = {"features", "columns", "quantiles", "id_column", "time_column", "value_columns", "missing_values"}
-_CONTENT_TYPES = {media: b"content-type: %b\r\n" % media.encode() for media in Media} | {
+_LIST_OPTIONS = {
+    *("features", "columns", "id_column", "time_column", "value_columns", "missing_values"),
+    *("quantiles", "season", "future_columns", "past_columns"),
+}
+CONTENT_TYPES = {media: b"content-type: %b\r\n" % media.encode() for media in Media} | {
     Media.CSV: b"content-type: text/csv; charset=utf-8\r\n"
 }
 
@@ -29,14 +34,20 @@ _CONTENT_TYPES = {media: b"content-type: %b\r\n" % media.encode() for media in M
 class TableCodec:
     """The `Codec` of /v1. Bad options and formats are refused when it is made, before the body is read."""
 
-    def __init__(self, context: RequestContext) -> None:
+    reads_raw = False
+    """Whether `decode` always gives plain `Readings`, with their rows on the host."""
+
+    def __init__(self, context: RequestContext, query: Query | None = None) -> None:
+        """`query` replaces the query string's."""
         self._context = context
-        query_string = context.request.query
-        read = _query if len(query_string) <= CACHED_TEXT_LENGTH else _query.__wrapped__
-        self.query = read(context.pipeline, query_string).renewed()
+        if query is None:
+            query_string = context.request.query
+            read = _query if len(query_string) <= CACHED_TEXT_LENGTH else _query.__wrapped__
+            query = read(context.pipeline, query_string).renewed()
+        self.query = query
         self.faults = Faults(self.query.options.on_error == "skip")
         header = context.request.headers.get
-        self._format, self._reply_media = _formats(
+        self._format, self._reply_media = formats(
             header(b"content-type", b""), header(b"content-encoding", b""), header(b"accept", b"")
         )
 
@@ -50,26 +61,30 @@ class TableCodec:
         # Only short, plain text is decoded on the loop. Any other body may expand.
         if len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA:
             is_plain_json = form == _PLAIN_JSON and self._reply_media is Media.JSON
-            if is_plain_json and (series := read_single_series(body, options)):
+            if is_plain_json and not self.reads_raw and (series := read_single_series(body, options)):
                 return series
             return await on_loop_if_small(reservation, decode, body, form, options, limits, self.faults)
 
         if form.codec:
             body = await on_thread(reservation, decompress, body, form.codec, limits)
-        if form.media is Media.PARQUET and (readings := await decode_with_cudf(self._context, body, self.query)):
+        may_use_cudf = form.media is Media.PARQUET and not self.reads_raw
+        if may_use_cudf and (readings := await decode_with_cudf(self._context, body, self.query)):
             return readings
         return await on_thread(reservation, decode, body, form._replace(codec=None), options, limits, self.faults)
 
     def encode(self, job: AnyJob, outputs: list[OutputBuffer]) -> Reply:
-        headers = _CONTENT_TYPES[self._reply_media]
         if isinstance(job, SingleSeriesJob):
-            return Reply(headers, [job.write_json(outputs[0])])
-        result = job.result(outputs)
-        if result.errors is not None:
-            headers += b"x-skipped-series: %d\r\n" % len(result.errors)
-        if job.readings.ignored:
-            headers += b"x-ignored-columns: %b\r\n" % _header_list(job.readings.ignored)
-        return Reply(headers, encode(result, self._reply_media, self.query.options.time_format))
+            return Reply(CONTENT_TYPES[self._reply_media], [job.write_json(outputs[0])])
+        return table_reply(job.result(outputs), job.readings.ignored, self._reply_media, self.query.options.time_format)
+
+
+def table_reply(result: Result, ignored_columns: tuple[str, ...], media: Media, time_format: TimeFormat) -> Reply:
+    headers = CONTENT_TYPES[media]
+    if result.errors is not None:
+        headers += b"x-skipped-series: %d\r\n" % len(result.errors)
+    if ignored_columns:
+        headers += b"x-ignored-columns: %b\r\n" % _header_list(ignored_columns)
+    return Reply(headers, encode(result, media, time_format))
 
 
 def _header_list(names: tuple[str, ...]) -> bytes:
@@ -82,15 +97,19 @@ def _header_list(names: tuple[str, ...]) -> bytes:
 
 @lru_cache(maxsize=256)
 def _query(pipeline: Pipeline, query_string: bytes) -> Query:
+    return cached_query(pipeline, parse_query_string(query_string))
+
+
+def parse_query_string(query_string: bytes) -> dict[str, str]:
     options = {}
     for name, values in parse_qs(query_string.decode(errors="replace"), keep_blank_values=True).items():
         if name not in _LIST_OPTIONS and len(set(values)) > 1:
             raise InvalidInputError(f"option {quote(name)} is given twice", code="invalid_option", option=name)
         options[name] = ",".join(dict.fromkeys(values))
-    return cached_query(pipeline, options)
+    return options
 
 
 @lru_cache(maxsize=64)
-def _formats(*headers: bytes) -> tuple[BodyFormat, Media]:
+def formats(*headers: bytes) -> tuple[BodyFormat, Media]:
     content_type, content_encoding, accept = (header.decode("latin-1") for header in headers)
     return body_format(content_type, content_encoding), reply_media(accept)

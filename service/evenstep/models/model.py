@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -17,6 +17,9 @@ from evenstep.core.limits import check_column_count
 from evenstep.core.options import Options
 from evenstep.errors import SetupError, install_hint
 from evenstep.kernels.device import Device
+
+MODEL_CODES = 3
+"""The number columns in which a model writes what becomes one column of words."""
 
 
 class Source(NamedTuple):
@@ -37,6 +40,21 @@ class Sensitivity(NamedTuple):
     min_change: float = 0.0
 
 
+class StateRef(NamedTuple):
+    """Where the worker keeps some of a stream's series between batches, and what to do with them."""
+
+    key: tuple[int, int]
+    """The stream, and which page of its series."""
+    epoch: int
+    """State of another epoch is discarded."""
+    slots: int
+    """How many series to have room for. 0 frees the page."""
+    reach: int
+    """Cells kept of each."""
+    rebuilds: bool
+    """Whether the batch holds each series' whole history, and not only its new cells."""
+
+
 class Call(msgspec.Struct, frozen=True, array_like=True):
     """What a request asks of its model. Only requests with equal calls share a batch."""
 
@@ -49,13 +67,19 @@ class Call(msgspec.Struct, frozen=True, array_like=True):
     zero_filled: tuple[bool, ...] = ()
     """For each input, whether an empty cell means zero."""
     sources: tuple[tuple[Source, ...], ...] = ()
-    """For each input of a model that leaves out partly covered cells."""
+    """For each value column, if the model leaves out partly covered cells."""
     sensitivities: tuple[Sensitivity, ...] = ()
     """For each input of `anomaly`, and of `outliers` if its thresholds are by column."""
     silence: int = 0
     """In nanoseconds, the gap that is flagged. 0 for none."""
     explains: bool = False
-    """Whether each input's score and expected value are followed by its lower bound, upper bound and `Reason`."""
+    """Whether a detector adds each input's bounds and `Reason`, or a forecaster the codes of what it chose."""
+    future: tuple[int, ...] = ()
+    """The grid's columns of covariates that go on for each series' `horizon` cells past its own."""
+    past: tuple[int, ...] = ()
+    holidays: int | None = None
+    """The first of two such columns: the share of the cell that is holidays, and which holiday it is."""
+    state: StateRef | None = None
 
 
 class Explanation(NamedTuple):
@@ -80,6 +104,10 @@ class OutputSchema:
     """Whether it needs each series' season and its shifts. A model of future rows always gets them."""
     reasons: tuple[Explanation, ...] = ()
     """For each flag, if the model says why it is set."""
+    words: tuple[str, ...] = ()
+    """Columns of text. The model writes MODEL_CODES whole numbers for each, after its `numbers`."""
+    describe: Callable[[tuple[int, ...]], str] = str
+    """From those numbers to the text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +119,10 @@ class Columns:
     """Of the value columns, derived ones included, which come first."""
     sources: tuple[tuple[Source, ...], ...]
     """Of the same columns."""
+    future: tuple[int, ...] = ()
+    past: tuple[int, ...] = ()
+    holidays: int | None = None
+    """These three are as in `Call`."""
 
     @property
     def values(self) -> list[str]:
@@ -99,6 +131,12 @@ class Columns:
     @property
     def value_indices(self) -> tuple[int, ...]:
         return tuple(range(len(self.fills)))
+
+    @property
+    def targets(self) -> tuple[int, ...]:
+        """The value columns that are no covariates."""
+        covariates = {*self.future, *self.past}
+        return tuple(index for index in self.value_indices if index not in covariates)
 
     def suffixed(self, *suffixes: str) -> list[str]:
         """Output names: each value column with each suffix."""

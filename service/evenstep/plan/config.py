@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evenstep.core.options import MODEL_OPTIONS, Options, explain
+from evenstep.core.options import BACKTEST_OPTIONS, MODEL_OPTIONS, Options, explain
 from evenstep.errors import SetupError, UnknownPipelineError, quote, suggestion
 from evenstep.models.model import ModelSpec
 from evenstep.models.specs import KINDS
@@ -47,12 +47,18 @@ class Pipeline:
     def option_names(self) -> list[str]:
         """The options that apply to this pipeline."""
         takes = {**self.model.defaults, **self.model.fixed_options()} if self.model else {}
-        unused = (MODEL_OPTIONS - takes.keys()) | (set() if "threshold" in takes else {"only"})
+        unused = MODEL_OPTIONS - takes.keys()
+        if "horizon" in takes:
+            unused -= BACKTEST_OPTIONS
+        elif "threshold" not in takes:
+            unused |= {"only"}
         return [name for name in Options.model_fields if name not in unused]
 
     def without_model(self) -> "Pipeline":
         # What selects among a model's rows and columns goes with it.
         dropped = MODEL_OPTIONS | {"only", "columns", "tail", "since"}
+        if self.options.get("step") != "B":
+            dropped |= {"holidays"}
         return replace(self, model=None, options={k: v for k, v in self.options.items() if k not in dropped})
 
 

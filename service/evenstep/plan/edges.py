@@ -24,9 +24,7 @@ def edges_section(grid: Grid, series: slice, counts: Ints, seasons: Ints) -> Int
     cells = grid.cells[series]
     for calendar, members, first_numbers in grid.listed(series):
         numbers = ranges(first_numbers, cells[members] + 1)
-        edges = calendar.midpoints(numbers) if grid.nearest[series][members[0]] else calendar.starts(numbers)
-        if grid.spec.snap == "end":  # kernels take [edge, edge)
-            edges += 1
+        edges = grid.calendar_edges(calendar, (series.start or 0) + members[0], numbers)
         if len(edges) == len(section):
             return edges
         section[ranges(offsets[members], cells[members] + 1)] = edges

@@ -11,7 +11,7 @@ import msgspec
 from evenstep.core.grid_spec import GridSpec
 from evenstep.core.holidays import place_code
 from evenstep.core.instants import DAY, rfc3339
-from evenstep.core.options import Options, parse_options
+from evenstep.core.options import COVARIATE_OPTIONS, Options, parse_options
 from evenstep.core.steps import BUSINESS_DAY
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.relative_times import is_relative, offset_from_now
@@ -22,6 +22,7 @@ from evenstep.plan.layout import Layout, lay_out
 # Clients choose the options and the names, so what is cached by them is bounded in size too.
 CACHED_TEXT_LENGTH = 4096
 _MOST_OPTION_BYTES = 2**16
+_USERS_OF_COVARIATES = "the built-in forecaster can, and so can Chronos-2 (--model amazon/chronos-2)"
 _MOVING_OPTIONS = ("since", "start", "end")
 
 
@@ -118,17 +119,36 @@ def make_query(pipeline: Pipeline, requested: Mapping[str, object], now: int | N
     for name in requested:
         if name not in applicable:
             detail = f"option {quote(name)} does not apply to pipeline {quote(pipeline.name)}"
+            if name in COVARIATE_OPTIONS and "horizon" in applicable:
+                users = "Chronos-2 can (--model amazon/chronos-2)" if name == "past_columns" else _USERS_OF_COVARIATES
+                detail += f": its model cannot use them; {users}"
             raise InvalidInputError(detail, code="inapplicable_option", option=name)
         if name in pipeline.options and getattr(asked, name) != getattr(fixed, name):
             detail = f"option {quote(name)}: pipeline {quote(pipeline.name)} sets it to {pipeline.options[name]!s:.80}"
             raise InvalidInputError(detail, code="fixed_option", option=name)
     defaults = pipeline.model.defaults if pipeline.model else {}
+    if asked.future_columns or fixed.future_columns:  # their rows give the horizon
+        defaults = defaults | {"horizon": None}
     options = parse_options({**defaults, **requested, **pipeline.options})
+    _check_only(pipeline, options, applicable)
 
-    spec = GridSpec(
-        options.step, snap=_snap(options), is_unanchored=options.origin is None, holidays=_holidays(options)
-    )
+    holidays = _holidays(options, applicable)
+    if holidays:
+        options = options.model_copy(update={"holidays": holidays})
+    spec = GridSpec(options.step, snap=_snap(options), is_unanchored=options.origin is None, holidays=holidays)
     return _checked(_with_times(Query(pipeline, options, spec, None), options, None, now))
+
+
+def _check_only(pipeline: Pipeline, options: Options, applicable: list[str]) -> None:
+    """Refuse an `only` or a `backtest_step` that the pipeline or the other options leave no use for."""
+    forecasts = "backtest" in applicable
+    if options.only and forecasts != (options.only == "scores"):
+        detail = f"option 'only': {quote(options.only)} does not apply to pipeline {quote(pipeline.name)}"
+        raise InvalidInputError(detail, code="inapplicable_option", option="only")
+    if forecasts and options.backtest is None and (options.only or options.backtest_step):
+        name = "only" if options.only else "backtest_step"
+        detail = f"option {quote(name)} applies only to a back-test; add its number of windows, as in backtest=3"
+        raise InvalidInputError(detail, code="inapplicable_option", option=name)
 
 
 def _checked(query: Query) -> Query:
@@ -171,14 +191,16 @@ def _snap(options: Options) -> Literal["floor", "nearest", "end"] | None:
     return options.snap or ("floor" if "time_mean" in aggs else None)
 
 
-def _holidays(options: Options) -> str | None:
+def _holidays(options: Options, applicable: list[str]) -> str | None:
     if not options.holidays:
         return None
     try:
         code = place_code(options.holidays)
     except ValueError as error:
         raise InvalidInputError(f"option 'holidays': {error}", code="invalid_option", option="holidays") from None
-    if options.step != BUSINESS_DAY:
-        detail = "option 'holidays' applies only to step=B"
+    if options.step != BUSINESS_DAY and "future_columns" not in applicable:
+        detail = "option 'holidays' applies only to step=B, and to forecasts"
+        if "horizon" in applicable:
+            detail = f"option 'holidays': this pipeline's model cannot use them; {_USERS_OF_COVARIATES}"
         raise InvalidInputError(detail, code="inapplicable_option", option="holidays")
     return code

@@ -29,6 +29,14 @@ class Recipe(msgspec.Struct, frozen=True, array_like=True):
     """Each feature, with the index of the column that it is computed from."""
     call: Call | None
     widths: Widths
+    backtest: Call | None = None
+    """The columns whose actual values follow the model's output."""
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether each packed series is a window, whose grid goes on over its horizon."""
+        call = self.call
+        return call is not None and (bool(call.future) or call.holidays is not None or self.backtest is not None)
 
     @property
     def value_count(self) -> int:

@@ -162,6 +162,8 @@ def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits
     options = query.options
     if options.only or options.on_error == "skip" or step.unit >= MONTHS:
         return None
+    if options.backtest or options.holidays or options.covariates:
+        return None
     job = _job_of_one_reading(query.base or query, step, columns, limits)
     if job is None:
         return None
@@ -169,6 +171,7 @@ def _template(query: Query, step: Step, columns: tuple[str, ...], limits: Limits
     record = shared_fields(query)
     record["step"] = job.series["step"]
     record["season"] = job.series["season"]
+    record["long_season"] = job.series["long_season"]
     most_cells = min(_MOST_CELLS, limits.max_series_cells, limits.max_cells) - layout.cells_per_series
     spec = replace(query.grid, is_seasonal=job.grid.spec.is_seasonal, horizon=job.grid.spec.horizon)
     is_auto = spec.step is None

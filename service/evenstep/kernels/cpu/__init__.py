@@ -1,12 +1,25 @@
 """Kernels for the CPU. Importing a module registers its kernels."""
 
-from evenstep.kernels.cpu import aggregate, anomaly, fill, matching, partial, rows, scaling, smoothing, tensors, windows
+from evenstep.kernels.cpu import (
+    aggregate,
+    anomaly,
+    backtest,
+    fill,
+    matching,
+    partial,
+    rows,
+    scaling,
+    smoothing,
+    tensors,
+    windows,
+)
 from evenstep.kernels.cpu.launch import CpuDevice
 
 __all__ = [
     "CpuDevice",
     "aggregate",
     "anomaly",
+    "backtest",
     "fill",
     "matching",
     "partial",

@@ -7,7 +7,7 @@ from evenstep.kernels.cpu.launch import compiled, inlined
 
 @inlined
 def shifts_of(s: Array, edges: Array) -> Array:
-    return edges[s.edge_at + (0 if s.step else s.cells + 1) : s.edge_at + s.edges]
+    return edges[s.edge_at + (0 if s.step else s.cells + s.cells_ahead + 1) : s.edge_at + s.edges]
 
 
 @compiled

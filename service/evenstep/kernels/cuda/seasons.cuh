@@ -27,6 +27,6 @@ struct Shifts {
 };
 
 __device__ inline Shifts shifts_of(const Series& s, const i64* edges) {
-  i64 listed = s.step ? 0 : s.cells + 1;
+  i64 listed = s.step ? 0 : s.cells + s.cells_ahead + 1;
   return {edges + s.edge_at + listed, max(s.edges - listed, 0LL) / 2};
 }

@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
-from evenstep.core.options import Options
-from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError
+from evenstep.formats.body_table import BodyTable
 from evenstep.formats.columns import identity_of
-from evenstep.formats.long_table import by_name, read_table
+from evenstep.formats.long_table import by_name
 from evenstep.formats.pandas_periods import with_period_starts
 
 _FILE_MAGIC = b"ARROW1"
@@ -28,7 +27,7 @@ _BATCH_BUFFERS = 2
 _BATCH_COMPRESSION = 3
 
 
-def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
+def parse_arrow(body: bytes, limits: Limits) -> BodyTable:
     buffer = pa.py_buffer(body)
     is_file = body.startswith(_FILE_MAGIC)
     try:
@@ -43,7 +42,7 @@ def read_arrow(body: bytes, options: Options, limits: Limits, faults: Faults) ->
             _validate(column)
     except (pa.ArrowException, OSError, EOFError, struct.error, UnicodeError) as error:
         raise MalformedBodyError(f"the body is not a valid Arrow stream or file: {str(error)[:120]}") from None
-    return read_table(by_name(names, with_period_starts(table)), options, faults)
+    return BodyTable(by_name(names, with_period_starts(table)))
 
 
 def _check_messages(messages: Iterable[pa.ipc.Message], limits: Limits) -> None:

@@ -11,15 +11,13 @@ import pyarrow.csv
 from evenstep.core.arrays import Mask
 from evenstep.core.budget import budget, charge
 from evenstep.core.limits import check_column_count
-from evenstep.core.options import Options
-from evenstep.core.readings import Faults, Readings
 from evenstep.errors import MalformedBodyError, quote
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import names_a_time
 from evenstep.formats.columns import Column, mask_of, matches, tidy, to_mask
 from evenstep.formats.csv_header import DELIMITERS, Header, find_header
 from evenstep.formats.dates import DATE, LOOSE_PERIOD
-from evenstep.formats.long_table import TextSource, by_name, read_table
+from evenstep.formats.long_table import TextSource, by_name
 from evenstep.formats.rows import no_readings
 from evenstep.formats.time_text import TIME
 
@@ -32,11 +30,6 @@ _MOST_FOOTER_ROWS = 20
 _LONGEST_REMARK = 100
 _holds_date = re.compile(rf"{DATE}|{LOOSE_PERIOD}").match
 _is_total = re.compile(r" *(?:(?:grand )?totals?|sum|summe|gesamt):? *", re.IGNORECASE).fullmatch
-
-
-def read_csv(body: bytes, options: Options, faults: Faults, delimiters: str = DELIMITERS) -> Readings:
-    columns, text = read_text_columns(body, options.time_column or (), delimiters)
-    return read_table(columns, options, faults, text)
 
 
 def read_text_columns(

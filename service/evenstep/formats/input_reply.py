@@ -114,8 +114,9 @@ class InputColumns:
     def __init__(self, source: Source, times: Iterable[Ints]) -> None:
         self._source = source
         self._times = source.times
-        if not all(self._can_hold(np.unique(block)) for each in times for block in _blocks(each)):
-            self._times = (_finer(source.times[0]),)
+        self.is_finer = not all(self._can_hold(np.unique(block)) for each in times for block in _blocks(each))
+        if self.is_finer:
+            self._times = with_finer_times(source).times
         self.id_bytes = sum(map(_widest, source.ids.values()))
         """At most how long a row's ids are. They keep any spaces that the series' names have lost."""
         self.fields = [pa.field(name, column.type) for name, column in source.ids.items()]
@@ -190,6 +191,11 @@ def _widest(column: pa.Array) -> int:
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return 0
     return int(pc.max(pc.binary_length(column)).as_py() or 0)
+
+
+def with_finer_times(source: Source) -> Source:
+    """With one time column that can hold any time."""
+    return replace(source, times=(_finer(source.times[0]),))
 
 
 def _finer(column: TimeColumn) -> TimeColumn:

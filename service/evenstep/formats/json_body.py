@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,9 @@ import pyarrow as pa
 from evenstep.core.budget import charge
 from evenstep.core.limits import Limits
 from evenstep.core.options import Options
-from evenstep.core.readings import Faults, Readings
+from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, quote
+from evenstep.formats.body_table import BodyTable
 from evenstep.formats.columns import Column
 from evenstep.formats.json_frames import JsonFrame, frame_of, of_bare_lists, transposed
 from evenstep.formats.json_series import (
@@ -25,13 +26,13 @@ from evenstep.formats.json_series import (
     joined,
     prometheus_entry,
     prometheus_result,
-    read_entries,
     series_entries,
 )
 from evenstep.formats.json_text import NotOneListError, lines, only_list, parse
-from evenstep.formats.long_table import read_table
 from evenstep.formats.rows import no_readings
-from evenstep.formats.stated_zones import zone_of_type
+
+Parsed: TypeAlias = BodyTable | list[Entry]
+"""A table, or JSON's lists of series."""
 
 _ROWS_A_PIECE = 4096
 _BYTES_PER_ENTRY = 600
@@ -40,7 +41,7 @@ _CHARGE_STEP_BYTES = 2**18
 _LARGE_BODY_BYTES = 2**20
 
 
-def read_json(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
+def parse_json(body: bytes, options: Options, limits: Limits, faults: Faults) -> Parsed:
     reader = _Reader(options, limits, faults, compacts=len(body) > _LARGE_BODY_BYTES)
     if reader.compacts:
         with contextlib.suppress(NotOneListError):
@@ -48,14 +49,14 @@ def read_json(body: bytes, options: Options, limits: Limits, faults: Faults) -> 
     document = parse(body, "the body")
     if isinstance(document, list):
         return reader.read_list("", iter(document))
-    if isinstance(document, dict) and (readings := reader.read_object(document)):
-        return readings
+    if isinstance(document, dict) and (parsed := reader.read_object(document)) is not None:
+        return parsed
     raise InvalidInputError(f"the body is {quote(document)} of no known shape; {SHAPES}")
 
 
-def read_ndjson(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
+def parse_ndjson(body: bytes, options: Options, limits: Limits, faults: Faults) -> Parsed:
     reader = _Reader(options, limits, faults, compacts=len(body) > _LARGE_BODY_BYTES)
-    return read_table(reader.columns_of(lines(body)), options, faults)
+    return BodyTable(reader.columns_of(lines(body)))
 
 
 class _Reader(NamedTuple):
@@ -65,7 +66,7 @@ class _Reader(NamedTuple):
     compacts: bool
     """Whether to turn values into arrays as they come. For a small body that costs more than it saves."""
 
-    def read_object(self, document: dict[str, Any]) -> Readings | None:
+    def read_object(self, document: dict[str, Any]) -> Parsed | None:
         series = document.get("series")
         if isinstance(series, list) and (isinstance(series[0], dict) if series else len(document) == 1):
             return self.read_list("series", iter(series))
@@ -78,7 +79,7 @@ class _Reader(NamedTuple):
         if isinstance(document.get("data"), list) and isinstance(document.get("schema"), dict):
             return self._read_with_schema(document["data"], document["schema"])
         if frame := frame_of(document, self.limits):
-            return read_table(*frame.table(self.options), self.faults)
+            return self._read_frame(frame)
 
         # What is left is a known shape with a flaw, which its own reader names.
         if "series" in document and not isinstance(series, list):
@@ -87,7 +88,7 @@ class _Reader(NamedTuple):
             return self.read_list("series", iter(document.get("series", [document])))
         return self.read_list("result", iter(prometheus_result(document))) if "status" in document else None
 
-    def read_list(self, key: str, items: Iterator[Any]) -> Readings:
+    def read_list(self, key: str, items: Iterator[Any]) -> Parsed:
         """A list's first item tells its shape, unless its key does."""
         head = list(islice(items, 2))
         if not head and key != "result":
@@ -101,7 +102,7 @@ class _Reader(NamedTuple):
         if isinstance(first.get("datapoints"), list):
             return self._read_entries(graphite_entries(items))
         columns = of_bare_lists(list(items), self.limits) if isinstance(head[0], list) else self.columns_of(items)
-        return read_table(columns, self.options, self.faults)
+        return BodyTable(columns)
 
     def columns_of(self, items: Iterator[Any]) -> dict[str, Column]:
         """From row objects."""
@@ -124,30 +125,30 @@ class _Reader(NamedTuple):
             count += len(rows)
         return {name: joined(each) for name, each in parts.items()}
 
-    def _read_entries(self, entries: Iterable[Entry]) -> Readings:
-        entries = _compacted(entries) if self.compacts else entries
-        return read_entries(list(entries), self.options, self.limits, self.faults)
+    def _read_entries(self, entries: Iterable[Entry]) -> Parsed:
+        return list(_compacted(entries) if self.compacts else entries)
 
-    def _read_statistics(self, points: list[Any], label: Any) -> Readings:
+    def _read_frame(self, frame: JsonFrame, zone: str | None = None) -> Parsed:
+        columns, options = frame.table(self.options)
+        return BodyTable(columns, time_unit=None if self.options.time_unit else options.time_unit, zone=zone)
+
+    def _read_statistics(self, points: list[Any], label: Any) -> Parsed:
         """CloudWatch's GetMetricStatistics: rows of one series, with a column for each statistic."""
         rows = map(_with_percentiles, points)
         columns = self.columns_of(rows) if points else {"Timestamp": [], "value": []}
         if isinstance(label, str):
             columns = {"id": pa.DictionaryArray.from_arrays(np.zeros(len(points), np.int32), [label])} | columns
-        return read_table(columns, self.options, self.faults)
+        return BodyTable(columns)
 
-    def _read_with_schema(self, rows: list[Any], schema: dict[str, Any]) -> Readings:
+    def _read_with_schema(self, rows: list[Any], schema: dict[str, Any]) -> Parsed:
         """pandas' orient "table", whose times are in UTC and whose schema has their zone."""
         fields = schema.get("fields")
         fields = [field for field in fields if isinstance(field, dict)] if isinstance(fields, list) else []
         columns = self.columns_of(iter(rows)) or {str(field.get("name")): [] for field in fields}
         index = columns.pop("index", None) if schema.get("primaryKey") == ["index"] else None
         frame = JsonFrame(columns, index.to_pylist() if isinstance(index, pa.Array) else index)
-        readings = read_table(*frame.table(self.options), self.faults)
         zones = {field["tz"] for field in fields if isinstance(field.get("tz"), str)}
-        if len(zones) == 1:
-            readings.zone = zone_of_type(pa.timestamp("s", zones.pop()))
-        return readings
+        return self._read_frame(frame, zones.pop() if len(zones) == 1 else None)
 
 
 def _compacted(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from evenstep.core.arrays import Ints, ranges
+from evenstep.core.arrays import Ints, offsets_of, ranges
 from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.names import Names
@@ -20,7 +20,7 @@ from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.changed_days import with_repeated_ends
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import names_a_unit, names_an_annotation
-from evenstep.formats.columns import Column
+from evenstep.formats.columns import Column, take
 from evenstep.formats.content import Content, content_of
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_text import object_bytes
@@ -198,11 +198,7 @@ def cloudwatch_entries(results: Any, faults: Faults) -> Iterator[Entry]:
 def read_entries(entries: list[Entry], options: Options, limits: Limits, faults: Faults) -> Readings:
     counts = [len(entry.times) for entry in entries]
     rows = Rows.of_entries([entry.id for entry in entries], counts, faults)
-    names = list(dict.fromkeys(chain.from_iterable(entry.columns for entry in entries))) or ["value"]
-    if options.value_columns:
-        known = Names(names)
-        names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
-        names += [name for name in dict.fromkeys(covariate_columns(known, options)) if name not in names]
+    names = _value_names(entries, options)
     limits.check_table(sum(counts) + len(entries), len(names))
     charge(sum(counts) * (16 + 8 * len(names)))
 
@@ -221,6 +217,29 @@ def read_entries(entries: list[Entry], options: Options, limits: Limits, faults:
         ids = {"id": [int(name) for name in rows.ids] if are_numbered else pa.array(rows.ids, pa.string())}
         readings.source = describe_input(ids, rows.ids, time._replace(name="timestamp"), times, readings, options)
     return readings
+
+
+def entries_as_columns(entries: list[Entry], options: Options) -> tuple[Column, Column, dict[str, Column]]:
+    """Their ids, times and values, with a row for each reading. Notes and flags are left out."""
+    counts = [len(entry.times) for entry in entries]
+    are_numbered = entries and all(entry.is_numbered for entry in entries)
+    ids = compacted([int(entry.id) if are_numbered else entry.id for entry in entries])
+    values = _value_columns(entries, _value_names(entries, options), offsets_of(counts))
+    ignored = () if options.value_columns else _text_columns(values, options)
+    return (
+        take(ids, np.repeat(np.arange(len(entries)), counts)),
+        joined([entry.times for entry in entries]),
+        {name: column for name, column in values.items() if name not in ignored},
+    )
+
+
+def _value_names(entries: list[Entry], options: Options) -> list[str]:
+    names = list(dict.fromkeys(chain.from_iterable(entry.columns for entry in entries))) or ["value"]
+    if options.value_columns:
+        known = Names(names)
+        names = [known.find(name, "value_columns", option="value_columns") for name in options.value_columns]
+        names += [name for name in dict.fromkeys(covariate_columns(known, options)) if name not in names]
+    return names
 
 
 def _text_columns(columns: dict[str, Column], options: Options) -> tuple[str, ...]:

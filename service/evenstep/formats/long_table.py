@@ -101,7 +101,7 @@ def _read(
         rows.number = number
         return rows
 
-    time = _time_input(columns, roles.time, options)
+    time = time_input(columns, roles.time, options)
     times = parse_times(time, options, from_text=text is not None)
     if roles.candidates:
         roles = _with_id(roles, choose_id(columns, roles, times.ns))
@@ -110,12 +110,10 @@ def _read(
         roles = replace(roles, ids=(), ignored=(*roles.ids, *roles.ignored))
         rows = rows_of(())
     reject_missing_ids(rows, roles.ids)
-    if roles.hour and (clock := _clock_parts(columns, roles, roles.hour, Timeline(rows.series(), times.ns))):
+    if roles.hour and (clock := clock_parts(columns, roles, roles.hour, Timeline(rows.series(), times.ns))):
         for part in clock:
             roles = _with_part(roles, part, options)
-        # In cells of whole days it does not matter whether an hour starts or ends its interval.
-        by_day = options.step and options.step.unit != FIXED and options.snap is None
-        time = _time_input(columns, roles.time, options.model_copy(update={"snap": "floor"}) if by_day else options)
+        time = time_input(columns, roles.time, for_found_hours(options))
         times = parse_times(time, options, from_text=text is not None)
     times = with_counted_hours(time, times, options)
     check_times(time, times, rows)
@@ -164,7 +162,7 @@ def _gather(
     return readings
 
 
-def _time_input(columns: dict[str, Column], names: tuple[str, ...], options: Options) -> TimeInput:
+def time_input(columns: dict[str, Column], names: tuple[str, ...], options: Options) -> TimeInput:
     parts = {name: columns[name] for name in names}
     first, *others = parts.values()
     # A client that has joined the parts itself sends whole times in the first column, and the others with no type.
@@ -172,6 +170,12 @@ def _time_input(columns: dict[str, Column], names: tuple[str, ...], options: Opt
         return TimeInput(names[0], first)
     texts, kinds = join_time_parts(parts, options)
     return TimeInput(" and ".join(names), texts, {name: (kinds[name], parts[name]) for name in names})
+
+
+def for_found_hours(options: Options) -> Options:
+    """In cells of whole days it does not matter whether an hour starts or ends its interval."""
+    by_day = options.step and options.step.unit != FIXED and options.snap is None
+    return options.model_copy(update={"snap": "floor"}) if by_day else options
 
 
 def _with_id(roles: Roles, ids: tuple[str, ...]) -> Roles:
@@ -184,7 +188,7 @@ def _with_id(roles: Roles, ids: tuple[str, ...]) -> Roles:
     )
 
 
-def _clock_parts(columns: dict[str, Column], roles: Roles, hour: str, timeline: Timeline) -> list[str]:
+def clock_parts(columns: dict[str, Column], roles: Roles, hour: str, timeline: Timeline) -> list[str]:
     """The hour and any minute, if rows of one date differ in them."""
     minutes = [name for name in columns if time_part(name) == "minute" and name not in roles.ids]
     parts = [hour, *(name for name in minutes[:1] if all_match(columns[name], r"[0-5]?\d(?:\.0)?"))]

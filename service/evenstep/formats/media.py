@@ -13,17 +13,19 @@ from evenstep.core.table import Result
 from evenstep.errors import UnsupportedFormatError, quote
 from evenstep.formats import chunks
 from evenstep.formats.accept import choose_media
-from evenstep.formats.arrow_body import read_arrow
+from evenstep.formats.arrow_body import parse_arrow
 from evenstep.formats.arrow_reply import write_arrow, write_parquet
+from evenstep.formats.body_table import BodyTable
 from evenstep.formats.charsets import as_utf8, json_as_utf8
 from evenstep.formats.compression import codec_for, decompress
-from evenstep.formats.csv_body import read_csv
+from evenstep.formats.csv_body import read_text_columns
 from evenstep.formats.csv_reply import write_csv
 from evenstep.formats.input_reply import at_input_dates
-from evenstep.formats.json_body import read_json, read_ndjson
+from evenstep.formats.json_body import Parsed, parse_json, parse_ndjson
 from evenstep.formats.json_reply import write_json
+from evenstep.formats.json_series import read_entries
 from evenstep.formats.parquet_body import ParquetBody
-from evenstep.formats.xlsx_body import read_xlsx
+from evenstep.formats.xlsx_body import parse_xlsx
 
 
 class Media(StrEnum):
@@ -90,21 +92,27 @@ def reply_media(accept: str) -> Media:
 
 
 def decode(body: bytes, form: BodyFormat, options: Options, limits: Limits, faults: Faults) -> Readings:
+    parsed = parse(body, form, options, limits, faults)
+    return read_entries(parsed, options, limits, faults) if isinstance(parsed, list) else parsed.read(options, faults)
+
+
+def parse(body: bytes, form: BodyFormat, options: Options, limits: Limits, faults: Faults) -> Parsed:
+    """The part of decoding that infers nothing from the values."""
     if form.codec:
         body = decompress(body, form.codec, limits)
     match form.media:
         case Media.JSON:
-            return read_json(json_as_utf8(body, form.charset, limits), options, limits, faults)
+            return parse_json(json_as_utf8(body, form.charset, limits), options, limits, faults)
         case Media.NDJSON:
-            return read_ndjson(json_as_utf8(body, form.charset, limits), options, limits, faults)
+            return parse_ndjson(json_as_utf8(body, form.charset, limits), options, limits, faults)
         case Media.CSV:
-            return read_csv(as_utf8(body, form.charset, limits), options, faults)
+            return BodyTable(*read_text_columns(as_utf8(body, form.charset, limits), options.time_column or ()))
         case Media.ARROW:
-            return read_arrow(body, options, limits, faults)
+            return parse_arrow(body, limits)
         case Media.PARQUET:
-            return ParquetBody(body, limits).read(options, faults)
+            return ParquetBody(body, limits).table()
         case Media.XLSX:
-            return read_xlsx(body, options, limits, faults)
+            return parse_xlsx(body, options, limits)
 
 
 def encode(result: Result, media: Media, time_format: TimeFormat) -> Iterator[Chunk]:

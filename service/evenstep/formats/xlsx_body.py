@@ -14,9 +14,9 @@ from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.core.names import fold
 from evenstep.core.options import Options
-from evenstep.core.readings import Faults, Readings
 from evenstep.errors import EvenstepError, InvalidInputError, MalformedBodyError, listed, quote, suggestion
-from evenstep.formats.csv_body import read_csv
+from evenstep.formats.body_table import BodyTable
+from evenstep.formats.csv_body import read_text_columns
 from evenstep.formats.rows import no_readings
 
 _MOST_ROWS = 2**20  # Excel's own limit
@@ -44,7 +44,7 @@ class _FileWithCheckpoints(io.BytesIO):
         return super().read(size)
 
 
-def read_xlsx(body: bytes, options: Options, limits: Limits, faults: Faults) -> Readings:
+def parse_xlsx(body: bytes, options: Options, limits: Limits) -> BodyTable:
     charge(_LEAST_BYTES)
     openpyxl = import_module("openpyxl")  # slow to import, and seldom needed
 
@@ -59,7 +59,7 @@ def read_xlsx(body: bytes, options: Options, limits: Limits, faults: Faults) -> 
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part causes
         raise MalformedBodyError(f"the body is not a valid .xlsx workbook: {str(error)[:120]!a}") from None
-    return read_csv(_as_csv(rows, options, limits), options, faults, delimiters="\t")
+    return BodyTable(*read_text_columns(_as_csv(rows, options, limits), options.time_column or (), delimiters="\t"))
 
 
 def _parsed_bytes(member: zipfile.ZipInfo) -> int:

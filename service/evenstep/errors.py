@@ -226,12 +226,16 @@ class SkippedSeriesWarning(UserWarning):
     details: dict[str, str]
 
     @classmethod
+    def of(cls, errors: dict[str, EvenstepError]) -> "SkippedSeriesWarning":
+        warning = cls(f"skipped {len(errors)} series; the first: {next(iter(errors.values()))}")
+        warning.errors = errors
+        warning.details = {series: str(error) for series, error in errors.items()}
+        return warning
+
+    @classmethod
     def issue(cls, errors: dict[str, EvenstepError]) -> None:
         if errors:
-            warning = cls(f"skipped {len(errors)} series; the first: {next(iter(errors.values()))}")
-            warning.errors = errors
-            warning.details = {series: str(error) for series, error in errors.items()}
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(cls.of(errors), stacklevel=3)
 
 
 def error_from(status: int, fields: Mapping[str, Any]) -> EvenstepError:

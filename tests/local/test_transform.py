@@ -99,7 +99,6 @@ def test_polars_types_that_arrow_lacks():
     [
         (pd.DataFrame([[TIMES[0], 1, 2]], columns=["ds", "x", "x"]), "duplicate_column", "'x'"),
         (pa.table([TIMES, [1, 2], [3, 4]], ["ds", "x", "x"]), "duplicate_column", "'x'"),
-        (pl.LazyFrame({"ds": TIMES, "x": [1, 3]}), "invalid_input", "collect"),
         (pl.Series([1, 3]), "invalid_input", "Series"),
         ([1, 3], "invalid_input", "list"),
         (pd.Series([1, 3]), "missing_column", "time_column"),

@@ -18,6 +18,7 @@ from evenstep.core.version import __version__
 from evenstep.errors import EvenstepError
 from evenstep.plan.settings import Settings, load_settings, warn_of_unknown_variables
 
+_FILE_HELP = "CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .zst"
 _DEVICE_HELP = "cpu (the default) or cuda[:N]"
 _SWITCHES = {
     f"--{name.replace('_', '-')}"
@@ -45,10 +46,8 @@ def _add_flags(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInf
 
 
 def _add_input_flags(parser: argparse.ArgumentParser, pipeline: str) -> None:
-    parser.add_argument("file", type=Path, help="CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .zst")
     parser.add_argument("--pipeline", default=pipeline, metavar="NAME", help=f"(default: {pipeline})")
     parser.add_argument("--config", type=Path, metavar="TOML", help="file of pipelines")
-    parser.add_argument("--device", default="cpu", help=_DEVICE_HELP)
     parser.add_argument("--charset", default="utf-8", help="of a CSV or JSON file (default: utf-8)")
 
 
@@ -60,18 +59,22 @@ def _parser() -> argparse.ArgumentParser:
     epilog = "Each flag is also an EVENSTEP_* variable and a key of the config's [server] table."
     _add_flags(commands.add_parser("serve", help="start the service", epilog=epilog), Settings.model_fields)
 
-    run = commands.add_parser("run", help="run a pipeline on a file")
+    run = commands.add_parser("run", help="run a pipeline on files")
+    run.add_argument("files", nargs="+", metavar="FILE", help=f"{_FILE_HELP}; or a folder or a glob of them")
     _add_input_flags(run, "preprocess")
-    run.add_argument(
-        "-o", "--output", type=Path, metavar="OUT", help="its ending picks the format (default: CSV on stdout)"
-    )
+    run.add_argument("--device", help="cpu, cuda[:N] or auto (default: cpu for one file, and auto for a backfill)")
+    output_help = "its ending picks the format, and a closing / a folder of Parquet (default: CSV on stdout)"
+    run.add_argument("-o", "--output", metavar="OUT", help=output_help)
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     run.add_argument("--plot", type=Path, metavar="PNG", help="draw a few series, the flagged ones first")
     run.add_argument("--url", help="use this service; EVENSTEP_API_KEY holds its key")
     run.add_argument("--model", metavar="NAME", help=Settings.model_fields["model"].description)
     _add_flags(run.add_argument_group("pipeline options"), Options.model_fields)
 
     calibrate = commands.add_parser("calibrate", help="count a file's anomaly flags at each threshold")
+    calibrate.add_argument("file", type=Path, help=_FILE_HELP)
     _add_input_flags(calibrate, "anomaly")
+    calibrate.add_argument("--device", default="cpu", help=_DEVICE_HELP)
     calibrate.add_argument("--labels", type=Path, metavar="CSV", help="known events, as id,start,end")
     fields = {name: field for name, field in Options.model_fields.items() if name not in _NOT_FOR_CALIBRATE}
     _add_flags(calibrate.add_argument_group("pipeline options"), fields)
@@ -110,7 +113,8 @@ def _check(flags: dict[str, Any]) -> None:
 
 
 def _run(flags: dict[str, Any]) -> None:
-    from evenstep.cli.run import RunArguments, run
+    from evenstep.cli.arguments import RunArguments
+    from evenstep.cli.run import run
 
     limit_arrow_threads()
     run(RunArguments(**_with_options_apart(flags)))
@@ -146,7 +150,7 @@ def _with_values_attached(arguments: Sequence[str]) -> list[str]:
         if attached[-1:] == ["--missing-values"] and not re.match(r"--[a-z]|-[oh]$", argument):
             attached[-1] += f"={argument}"
             continue
-        if attached and attached[-1] in _SWITCHES and "." in argument:
+        if attached and attached[-1] in _SWITCHES and (re.search(r"[./*]", argument) or os.path.isdir(argument)):
             attached[-1] += "=true"
         attached.append(argument)
     return attached

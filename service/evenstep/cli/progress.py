@@ -35,7 +35,7 @@ class Progress:
                 desc=name,
                 total=total,
                 unit=unit,
-                unit_scale=True,
+                unit_scale=unit != " tasks",
                 leave=False,
                 miniters=0,
                 mininterval=self._interval_s,
@@ -46,6 +46,11 @@ class Progress:
     def advance(self, amount: int) -> None:
         with self._lock:
             self._bar.update(amount)
+
+    def reach(self, done: int, total: int) -> None:
+        with self._lock:
+            self._bar.total = total
+            self._bar.update(done - self._bar.n)
 
     def _redraw(self) -> None:
         while not self._closed.wait(self._interval_s):

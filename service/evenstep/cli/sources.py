@@ -32,6 +32,20 @@ _HIDING_OPTIONS = {"columns", "only", "explain"}
 _DTYPES = {pa.bool_(): np.bool_, pa.int64(): np.int64, pa.float64(): np.float64, pa.string(): TEXT}
 
 
+def returns_whole_grid(query: Query) -> bool:
+    selects = query.options.model_fields_set & _SELECTION_OPTIONS
+    return query.pipeline.name in ("preprocess", "outliers", "anomaly") and not selects
+
+
+def grid_query(query: Query, requested: dict[str, object]) -> Query:
+    """For the whole grid, as it is before the pipeline's model."""
+    return make_query(query.pipeline.without_model(), _grid_options(requested), query.now)
+
+
+def _grid_options(requested: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in requested.items() if name not in _POST_GRID_OPTIONS}
+
+
 class Source(ABC):
     """One file and one pipeline, and a way to compute the result."""
 
@@ -59,10 +73,6 @@ class Source(ABC):
             self._readings = decode(self._body, self._body_format, self.options, NO_LIMITS, self._faults)
         return self._readings
 
-    def returns_whole_grid(self) -> bool:
-        selects = self.options.model_fields_set & _SELECTION_OPTIONS
-        return self._pipeline in ("preprocess", "outliers", "anomaly") and not selects
-
     def explained(self) -> Result | None:
         """Every row in the range asked for, with its band and reason. None if that adds nothing to `result`."""
         hides = self.options.only or self.options.columns or not self.options.explain
@@ -72,9 +82,6 @@ class Source(ABC):
 
     @abstractmethod
     def _explained(self, options: dict[str, object]) -> Result: ...
-
-    def _grid_options(self) -> dict[str, object]:
-        return {name: value for name, value in self._requested.items() if name not in _POST_GRID_OPTIONS}
 
     @abstractmethod
     def ignored(self) -> tuple[str, ...]:
@@ -106,7 +113,7 @@ class LocalSource(Source):
         return self._run(self.query)
 
     def grid(self) -> Result:
-        return self._run(make_query(self.query.pipeline.without_model(), self._grid_options(), self.query.now))
+        return self._run(grid_query(self.query, self._requested))
 
     def _explained(self, options: dict[str, object]) -> Result:
         pipeline = self.query.pipeline
@@ -161,7 +168,7 @@ class RemoteSource(Source):
             for name, value in self._fixed.items()
             if name not in _POST_GRID_OPTIONS and not isinstance(value, dict)
         }
-        return self._run("preprocess", fixed | self._grid_options())
+        return self._run("preprocess", fixed | _grid_options(self._requested))
 
     def _run(self, pipeline: str, options: dict[str, Any], time_format: str = "iso") -> Result:
         self._progress.stage("waiting for the service")

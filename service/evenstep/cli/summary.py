@@ -1,74 +1,132 @@
 """A few lines on what a run found."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from evenstep.cli.flags import flag_columns
 from evenstep.core.arrays import Ints, Mask
 from evenstep.core.instants import rfc3339
-from evenstep.core.table import Result
-from evenstep.errors import listed, quote
+from evenstep.core.table import Result, Table
+from evenstep.errors import EvenstepError, listed, quote
 
 _MAX_LISTED = 3
 
 
-def summarise(grid: Result, result: Result, ignored: tuple[str, ...] = (), *, are_events: bool = False) -> str:
-    imputed_columns = [name for name, dtype in grid.dtypes.items() if dtype is np.bool_ and name.endswith("_imputed")]
-    steps: Counter[str] = Counter()
-    cells = imputed = longest = 0
-    gap = "none"
-    for table in (piece() for piece in grid.pieces):
-        steps.update(table.steps)
+class _Gap(NamedTuple):
+    cells: int = 0
+    text: str = "none"
+
+
+@dataclass(slots=True)
+class Summary:
+    """The counts that describe a run, or one partition of a backfill."""
+
+    steps: Counter[str] = field(default_factory=Counter)
+    cells: int = 0
+    imputed: int = 0
+    longest_gap: _Gap = field(default_factory=_Gap)
+    flags: int | None = None
+    """Flagged cells, or events. None if the result has neither."""
+    are_events: bool = False
+    reasons: Counter[str] = field(default_factory=Counter)
+    lasting: int = 0
+    """Events that are not over."""
+    ignored: tuple[str, ...] = ()
+    errors: dict[str, EvenstepError] = field(default_factory=dict)
+    files: int | None = None
+    """How many a backfill read."""
+    passed_over: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, grid: Result, result: Result, ignored: tuple[str, ...] = (), *, are_events: bool = False) -> "Summary":
+        summary = cls(are_events=are_events, ignored=ignored, errors=result.errors or {})
+        imputed = [name for name in grid.names_of(np.bool_) if name.endswith("_imputed")]
+        for piece in grid.pieces:
+            summary._count_cells(piece(), imputed)
+        if are_events:
+            summary._count_events(result)
+        elif flags := [f"{name}_anomaly" for name in flag_columns(result)]:
+            tables = (piece() for piece in result.pieces)
+            summary.flags = sum(int(table.columns[flag].sum()) for table in tables for flag in flags)
+        return summary
+
+    def merged(self, other: "Summary") -> "Summary":
+        return replace(
+            self,
+            steps=self.steps + other.steps,
+            cells=self.cells + other.cells,
+            imputed=self.imputed + other.imputed,
+            longest_gap=max(self.longest_gap, other.longest_gap, key=lambda gap: gap.cells),
+            flags=None if self.flags is None else self.flags + (other.flags or 0),
+            reasons=self.reasons + other.reasons,
+            lasting=self.lasting + other.lasting,
+            errors=self.errors | other.errors,
+        )
+
+    def __str__(self) -> str:
+        lines = {}
+        if self.files is not None:
+            lines["files"] = f"{self.files:,}"
+        if self.passed_over:
+            lines["not read"] = ", ".join(self.passed_over[:_MAX_LISTED])
+            if len(self.passed_over) > _MAX_LISTED:
+                lines["not read"] += f" and {len(self.passed_over) - _MAX_LISTED:,} more"
+        lines["series"] = f"{self.steps.total():,}"
+        lines["step"] = self._common_steps()
+        lines["imputed"] = f"{self.imputed / max(self.cells, 1):.1%} of {self.cells:,} cells"
+        lines["longest gap"] = self.longest_gap.text
+        if self.are_events:
+            lines["events"] = self._events()
+        elif self.flags is not None:
+            lines["anomalies"] = f"{self.flags:,}"
+        if self.ignored:
+            lines["left out"] = listed(self.ignored)
+        if self.errors:
+            causes = [str(error) for error in islice(self.errors.values(), _MAX_LISTED)]
+            lines["skipped"] = "\n  ".join([f"{len(self.errors):,} series", *causes])
+        return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
+
+    def _count_cells(self, table: Table, imputed_columns: list[str]) -> None:
+        self.steps.update(table.steps)
         for column in imputed_columns:
-            cells += len(table.times)
-            imputed += int(table.columns[column].sum())
+            self.cells += len(table.times)
+            self.imputed += int(table.columns[column].sum())
             length, row = _longest_run(table.columns[column], table.offsets)
-            if length > longest:
+            if length > self.longest_gap.cells:
                 series = table.ids[table.offsets.searchsorted(row, "right") - 1]
-                longest = length
                 place = f"column {quote(column.removesuffix('_imputed'))} of series {quote(series)}"
                 unit = "cell" if length == 1 else "cells"
-                gap = f"{length:,} {unit} from {rfc3339(table.times[row])}, in {place}"
+                self.longest_gap = _Gap(length, f"{length:,} {unit} from {rfc3339(table.times[row])}, in {place}")
 
-    common = [
-        f"{step} ({count:,} series)" if len(steps) > 1 else step for step, count in steps.most_common(_MAX_LISTED)
-    ]
-    if len(steps) > _MAX_LISTED:
-        common.append("...")
-    lines = {
-        "series": f"{steps.total():,}",
-        "step": ", ".join(common) or "none",
-        "imputed": f"{imputed / max(cells, 1):.1%} of {cells:,} cells",
-        "longest gap": gap,
-    }
-    if are_events:
-        lines["events"] = _events(result)
-    elif flags := [f"{name}_anomaly" for name in flag_columns(result)]:
-        tables = (piece() for piece in result.pieces)
-        lines["anomalies"] = f"{sum(int(table.columns[flag].sum()) for table in tables for flag in flags):,}"
-    if ignored:
-        lines["left out"] = listed(ignored)
-    if result.errors:
-        causes = [str(error) for error in islice(result.errors.values(), _MAX_LISTED)]
-        lines["skipped"] = "\n  ".join([f"{len(result.errors):,} series", *causes])
-    return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
+    def _count_events(self, result: Result) -> None:
+        """`columns` may have left out the reasons or the ends."""
+        self.flags = 0
+        for table in (piece() for piece in result.pieces):
+            self.flags += len(table.times)
+            self.reasons.update(table.columns.get("reason", ()))
+            if "end" in table.columns:
+                self.lasting += int(np.isnat(table.columns["end"]).sum())
 
+    def _common_steps(self) -> str:
+        steps = self.steps
+        common = [
+            f"{step} ({count:,} series)" if len(steps) > 1 else step for step, count in steps.most_common(_MAX_LISTED)
+        ]
+        if len(steps) > _MAX_LISTED:
+            common.append("...")
+        return ", ".join(common) or "none"
 
-def _events(result: Result) -> str:
-    """Such as "3 (2 spike, 1 shift); 1 not over". `columns` may have left out the reasons or the ends."""
-    events = lasting = 0
-    reasons: Counter[str] = Counter()
-    for table in (piece() for piece in result.pieces):
-        events += len(table.times)
-        reasons.update(table.columns.get("reason", ()))
-        if "end" in table.columns:
-            lasting += int(np.isnat(table.columns["end"]).sum())
-    text = f"{events:,}"
-    if reasons:
-        text += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.most_common())})"
-    return f"{text}; {lasting:,} not over" if lasting else text
+    def _events(self) -> str:
+        """Such as "3 (2 spike, 1 shift); 1 not over"."""
+        text = f"{self.flags:,}"
+        if self.reasons:
+            text += f" ({', '.join(f'{count:,} {reason}' for reason, count in self.reasons.most_common())})"
+        return f"{text}; {self.lasting:,} not over" if self.lasting else text
 
 
 def _longest_run(flags: Mask, offsets: Ints) -> tuple[int, int]:

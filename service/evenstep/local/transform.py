@@ -1,8 +1,12 @@
 """`evenstep.transform`: the service's own kernels, on a dataframe, in the caller's process."""
 
 import os
+import sys
 from typing import Any, cast
 
+from narwhals.dependencies import is_polars_lazyframe
+
+from evenstep.backfill.extra import require_dask
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, SkippedSeriesWarning, quote
@@ -10,6 +14,7 @@ from evenstep.formats.arrow_reply import to_arrow
 from evenstep.formats.dataframes import Frame, as_table, frame_columns, frame_like, library_of
 from evenstep.formats.long_table import read_table
 from evenstep.local.engine import local_engine
+from evenstep.local.portable import PortableQuery
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import make_query
 
@@ -27,23 +32,33 @@ def transform(
 
     Args:
         frame: A pandas, polars, pyarrow or cuDF table. A pandas index that is named or holds times is a column.
-            A Series is taken as a table of one column.
+            A Series is taken as a table of one column. A Dask frame gives a lazy one. A polars LazyFrame and a
+            pyarrow Dataset are read into memory, and give a LazyFrame and a Table.
         pipeline: A built-in pipeline, or one from `config`.
         config: A TOML file of pipelines.
         model: The hub name or folder of a Chronos model for the `forecast` pipeline, as for `serve --model`.
             False stops before the pipeline's model, giving training data that matches serving.
-        device: "cpu" or "cuda[:N]". By default, where the frame is.
+        device: "cpu" or "cuda[:N]". By default, where the frame is; for a Dask frame, each worker's GPU if it has one.
         **options: As in a request's query string. Lists may be lists, and `agg`, `fill` and `features` dicts.
 
     Raises:
         InvalidInputError: The data or an option is bad. It is a ValueError.
     """
-    table = as_table(frame)
-    on_gpu = library_of(table).is_cudf()
     chronos = None if isinstance(model, bool) else forecast_model(model, pipeline)
+    requested = {name: value for name, value in options.items() if value is not None}
+    if _is_dask(frame):
+        require_dask("a Dask frame")
+        from evenstep.local.dask_frames import transform_lazily
+
+        portable, query = PortableQuery.of(pipeline, config, chronos or bool(model), device, requested)
+        return cast(Frame, transform_lazily(frame, portable, query))
+
+    collected = _collected(frame)
+    table = as_table(collected)
+    on_gpu = library_of(table).is_cudf()
     local = local_engine(config, device or ("cuda" if on_gpu else "cpu"), chronos)
     chosen = local.config.pipeline(pipeline)
-    query = make_query(chosen if model else chosen.without_model(), {k: v for k, v in options.items() if v is not None})
+    query = make_query(chosen if model else chosen.without_model(), requested)
     faults = Faults(query.options.on_error == "skip")
     result = None
     if on_gpu:
@@ -52,9 +67,23 @@ def transform(
         result = transform_on_gpu(table, local, query, faults)
     if result is None:
         readings = read_table(frame_columns(table), query.options, faults)
-        result = frame_like(frame, to_arrow(local.run(plan_job(readings, query, NO_LIMITS, faults))), readings.source)
+        job = plan_job(readings, query, NO_LIMITS, faults)
+        result = frame_like(collected, to_arrow(local.run(job)), readings.source)
     SkippedSeriesWarning.issue(faults.errors)
-    return cast(Frame, result)
+    return cast(Frame, result.lazy() if is_polars_lazyframe(frame) else result)
+
+
+def _is_dask(frame: object) -> bool:
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(frame, dask.DataFrame | dask.Series)
+
+
+def _collected(frame: Any) -> Any:
+    """A polars LazyFrame or a pyarrow Dataset as a table in memory. Any other frame as it is."""
+    if is_polars_lazyframe(frame):
+        return frame.collect()
+    datasets = sys.modules.get("pyarrow.dataset")
+    return frame.to_table() if datasets and isinstance(frame, datasets.Dataset | datasets.Scanner) else frame
 
 
 def forecast_model(model: object, pipeline: str) -> str:

@@ -1,0 +1,93 @@
+"""Computing a Dask frame on this machine's threads or on a cluster, with progress."""
+
+import contextlib
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import dask
+import dask.threaded
+from dask.callbacks import Callback
+
+from evenstep.core.threads import usable_cores
+from evenstep.errors import SetupError, UnavailableError
+
+OnProgress = Callable[[int, int], None]
+"""Hears how many tasks are done, and how many there are."""
+
+_CONNECT_TIMEOUT_S = 10
+
+
+class Scheduler(Protocol):
+    """Where a graph runs."""
+
+    threads: int
+
+    def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
+        """The frame's partitions."""
+
+
+@contextlib.contextmanager
+def open_scheduler(address: str | None) -> Iterator[Scheduler]:
+    if address is None:
+        yield _Threads()
+        return
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot reach a Dask scheduler at {address}: {error}", option="scheduler") from None
+    with client:
+        yield _Cluster(client)
+
+
+class _Threads:
+    """The kernels and Arrow release the GIL, so threads use every core."""
+
+    def __init__(self) -> None:
+        self.threads = usable_cores()
+
+    def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
+        def on_task(_key: Any, _result: Any, _graph: Any, state: dict[str, Any], _thread: Any) -> None:
+            done = len(state["finished"])
+            on_progress(done, done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
+
+        with (
+            # Dask would remove the shuffle's files only when the process exits.
+            tempfile.TemporaryDirectory(prefix="evenstep-", dir=dask.config.get("temporary_directory", None)) as folder,
+            dask.config.set({"temporary_directory": folder, "dataframe.shuffle.method": "disk"}),
+            ThreadPoolExecutor(self.threads) as pool,
+            Callback(posttask=on_task),
+        ):
+            optimized = frame.optimize()
+            # Dask's disk shuffle keeps its first 2 GB in memory, unless its graph has been pickled.
+            graph = pickle.loads(pickle.dumps(dict(optimized.dask)))
+            return list(dask.threaded.get(graph, optimized.__dask_keys__(), pool=pool))
+
+
+class _Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self.threads = max(sum(client.nthreads().values()), 1)
+
+    def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
+        from distributed import KilledWorker, futures_of
+        from distributed.diagnostics.progressbar import ProgressBar
+
+        class Reporter(ProgressBar):  # type: ignore[misc]
+            def _draw_bar(self, **counts: int) -> None:
+                on_progress(counts["all"] - counts["remaining"], counts["all"])
+
+        client = self._client
+        with dask.config.set({"dataframe.shuffle.method": "p2p"}):
+            futures = futures_of(client.persist(frame))
+        try:
+            client.sync(Reporter(futures, client.scheduler.address, interval="200ms").listen)
+            return list(client.gather(futures))
+        except KilledWorker as error:
+            raise UnavailableError(
+                f"one task has ended several workers, most likely for lack of memory: {error}", code="worker_lost"
+            ) from None

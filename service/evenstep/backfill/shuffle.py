@@ -1,0 +1,86 @@
+"""The Dask graph of a backfill.
+
+Dask shuffles a row for each pair of an input and an output partition, which holds that pair's pieces as bytes. So it
+does the moving, the spilling to disk and the recovery from a lost worker, and has no work for each reading.
+"""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evenstep.backfill.gather import Partition, gather
+from evenstep.backfill.pieces import cut
+from evenstep.backfill.settings import Settings
+from evenstep.backfill.tables import InputTable
+
+
+class _Step:
+    """A function of a partition. Dask neither looks into it nor takes its results for those of an earlier backfill."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._token = uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+class _Cut(_Step):
+    __name__ = "evenstep-read"
+
+    def __init__(self, settings: Settings, read: Callable[[Any], list[InputTable]], partitions: int) -> None:
+        super().__init__(settings)
+        self._read = read
+        self._partitions = partitions
+
+    def __call__(self, partition: Any, partition_info: dict[str, int]) -> pd.DataFrame:
+        pieces = cut(self._read(partition), self._settings, self._partitions)
+        return _shuffled_rows(partition_info["number"], [pickle.dumps(each, protocol=5) for each in pieces])
+
+
+class _Gather(_Step):
+    __name__ = "evenstep-run"
+
+    def __init__(self, settings: Settings, finish: Callable[[Partition], Any], names_files: bool) -> None:
+        super().__init__(settings)
+        self._finish = finish
+        self._names_files = names_files
+
+    def __call__(self, rows: pd.DataFrame) -> Any:
+        return self._finish(self._gather(rows))
+
+    def _gather(self, rows: pd.DataFrame) -> Partition:
+        # A shuffle does not keep the input's order, which breaks ties of time.
+        payloads = pa.array(rows["pieces"])
+        order = rows["origin"].to_numpy().argsort()
+        pieces = [piece for row in order for piece in pickle.loads(payloads[row].as_buffer())]
+        return gather(pieces, self._settings, names_files=self._names_files)
+
+
+def _shuffled_rows(origin: int, payloads: list[bytes]) -> pd.DataFrame:
+    pieces = pd.arrays.ArrowExtensionArray(pa.array(payloads, pa.large_binary()))
+    return pd.DataFrame({"target": np.arange(len(pieces)), "origin": np.full(len(pieces), origin), "pieces": pieces})
+
+
+def map_series(
+    frame: Any,
+    read: Callable[[Any], list[InputTable]],
+    finish: Callable[[Partition], Any],
+    settings: Settings,
+    *,
+    partitions: int,
+    meta: Any,
+    names_files: bool,
+) -> Any:
+    """A lazy Dask frame, whose partitions are what `finish` makes of whole series.
+
+    `read` gives the tables in one of `frame`'s partitions. `meta` is an empty frame like those of `finish`.
+    """
+    rows = frame.map_partitions(_Cut(settings, read, partitions), meta=_shuffled_rows(0, []), clear_divisions=True)
+    rows = rows.set_index("target", divisions=list(range(partitions + 1)))
+    return rows.map_partitions(_Gather(settings, finish, names_files), meta=meta, clear_divisions=True)

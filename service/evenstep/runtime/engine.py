@@ -85,10 +85,14 @@ class Engine:
         devices = self._devices(loaded)
         if len(devices) == 1 or slices[0].only_device:
             return slices[0].only_device or devices[0]
+        if recipe.call and recipe.call.state:  # the state lives on one device
+            return devices[-1]
         return "cuda" if routing_size(recipe, total_shape(slices)) >= loaded.crossover else "cpu"
 
     def can_use_cpu(self, recipe: Recipe, slices: Sequence[BatchSlice]) -> bool:
-        return not slices[0].only_device and "cpu" in self._devices(self._find(recipe.pipeline, recipe.version))
+        if slices[0].only_device or (recipe.call and recipe.call.state):
+            return False
+        return "cpu" in self._devices(self._find(recipe.pipeline, recipe.version))
 
     def bytes_needed(self, recipe: Recipe, slices: Sequence[BatchSlice], device: str) -> int:
         shape = total_shape(slices)

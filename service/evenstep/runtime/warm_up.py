@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from evenstep.core.batch import BatchShape
 from evenstep.core.limits import BatchPolicy
 from evenstep.errors import EvenstepError, SetupError
+from evenstep.models.forecast import ForecastSpec
 from evenstep.models.python.spec import PythonSpec
 from evenstep.plan.config import Pipeline
 from evenstep.plan.samples import trial_job
@@ -51,6 +52,7 @@ def warm_up(engine: Engine) -> None:
     job = trial_job(Pipeline("preprocess"), 2, _EVERY_KERNEL)
     for device in {device for pipeline in engine.pipelines for device in engine.devices_for(pipeline)}:
         time_batch(engine, job, device, repeats=1)
+    _warm_up_backtests(engine)
     Concatenation(PackedJob(job, BatchPolicy(max_series=1)).slices)
     if engine.gpu:
         engine.gpu.memory.forget_warm_up()
@@ -65,6 +67,15 @@ def warm_up_pipeline(engine: Engine, pipeline: Pipeline) -> None:
         size = crossover(_cpu_leads(engine, pipeline))
         engine.set_crossover(pipeline, size)
         log.info("measured where the GPU wins", extra={"pipeline": pipeline.name, "cells": f"{size:.0f}"})
+
+
+def _warm_up_backtests(engine: Engine) -> None:
+    """Their kernel is the same for every model, so one forecaster will do whose config cannot rule them out."""
+    forecasters = (each for each in engine.pipelines if isinstance(each.model, ForecastSpec) and not each.options)
+    if pipeline := next(forecasters, None):
+        with naming_pipeline(pipeline, engine):
+            for device in engine.devices_for(pipeline):
+                time_batch(engine, trial_job(pipeline, 1, {"backtest": 1}), device, repeats=1)
 
 
 @contextlib.contextmanager

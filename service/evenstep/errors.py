@@ -238,6 +238,10 @@ class SkippedSeriesWarning(UserWarning):
             warnings.warn(cls.of(errors), stacklevel=3)
 
 
+class EmptyTargetWarning(UserWarning):
+    """A forecast's input ends in rows that look like future covariates, but `future_columns` is not set."""
+
+
 def error_from(status: int, fields: Mapping[str, Any]) -> EvenstepError:
     """Rebuild an error that was raised in another process, from its status and its `fields`."""
     kinds = [kind for kind in EvenstepError.__subclasses__() if kind.status == status] or [EvenstepError]

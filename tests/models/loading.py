@@ -25,6 +25,7 @@ def first_output(model, cells=(1.0,), call=None):
     series["cells"] = len(cells)
     series["tiles"] = 1
     series["rows"] = 1
+    series["horizon"] = 1
     batch = Batch(BatchShape.of(series), series, np.empty(0, np.int64), None, None, None, series)
     grid = OutputBuffer(None, np.array([cells], float), np.zeros((1, len(cells)), bool))
     out = OutputBuffer(np.zeros((1, 1), np.int64), np.empty((1, 1)), None)

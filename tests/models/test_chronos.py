@@ -3,10 +3,13 @@
 import os
 import weakref
 
+import holidays
 import numpy as np
 import pandas as pd
 import pytest
 
+from evenstep import transform
+from evenstep.errors import InvalidInputError
 from loadtest.support.service import Service
 from tests.models.loading import first_output, forecast_call, load, spec_for
 from tests.support.calls import floats, only, refusal, run, series
@@ -33,11 +36,24 @@ def small_chronos_2(folder, seed=0):
     Chronos2Model(config).save_pretrained(folder)
 
 
+def small_chronos_3(folder):
+    settings = {"context_length": 512, "input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16}
+    settings |= {"quantiles": [level / 10 for level in range(1, 10)], "max_output_patches": 6}
+    torch.manual_seed(0)
+    config = chronos.Chronos3Config(d_model=32, d_kv=8, d_ff=64, num_layers=2, num_heads=2, chronos_config=settings)
+    model = chronos.Chronos3Model(config)
+    for weights in model.parameters():
+        if weights.dim() > 1:
+            torch.nn.init.normal_(weights, std=0.15)
+    model.save_pretrained(folder)
+
+
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chronos")
     small_chronos_2(folder / "two")
-    tables = {"bolt": f"name = '{BOLT}'", "two": "name = 'two'"}
+    small_chronos_3(folder / "three")
+    tables = {"bolt": f"name = '{BOLT}'", "two": "name = 'two'", "three": "name = 'three'"}
     tables |= {precision: f"name = '{BOLT}', precision = '{precision}'" for precision in ("tf32", "bfloat16")}
     (folder / "c.toml").write_text(
         "".join(f"[pipelines.{k}]\nmodel = {{ kind = 'chronos', {v} }}\n" for k, v in tables.items())
@@ -58,7 +74,7 @@ def stock(name, values, horizon):
         name, chronos.BaseChronosPipeline.from_pretrained(name)
     )
     quantiles, _ = pipeline.predict_quantiles([context], prediction_length=horizon, quantile_levels=[0.5, 0.1, 0.9])
-    return quantiles[0].reshape(horizon, 3).numpy().T
+    return quantiles[0].reshape(horizon, 3).numpy().T.clip(0 if np.nanmin(values) >= 0 else None)
 
 
 stock.loaded = {}
@@ -175,3 +191,91 @@ def test_the_model_flag_serves_forecasts(device):
             metrics = service.metrics()
             assert metrics("transfers_total", direction="h2d") == metrics("transfers_total", direction="d2h") == 1
             assert metrics("gpu_memory_high_water_bytes") >= metrics("gpu_memory_used_bytes") > 30e6  # the weights
+
+
+def promoted(days, horizon, seed=0):
+    """Sales that a promotion doubles, with rows for the days to forecast."""
+    random = np.random.default_rng(seed)
+    promo = (random.random(days + horizon) < 0.2).astype(float)
+    visits = 1e3 + 50 * random.normal(size=days + horizon)
+    sales = (20 + random.normal(size=days + horizon)) * (1 + promo)
+    sales[days:] = visits[days:] = np.nan
+    dates = pd.date_range("2025-01-01", periods=days + horizon)
+    return pd.DataFrame({"id": str(seed), "date": dates, "promo": promo, "sales": sales, "visits": visits})
+
+
+def stock_with_covariates(folder, frame, future, past, **settings):
+    known = frame[frame.sales.notna()]
+    task = {
+        "target": known.sales.to_numpy(),
+        "past_covariates": {name: known[name].to_numpy() for name in future + past},
+    }
+    task["future_covariates"] = {name: frame[name].to_numpy()[len(known) :] for name in future}
+    pipeline = chronos.BaseChronosPipeline.from_pretrained(folder)
+    horizon = len(frame) - len(known)
+    quantiles, _ = pipeline.predict_quantiles([task], horizon, quantile_levels=[0.5, 0.1, 0.9], **settings)
+    return quantiles[0][0].numpy().clip(0)
+
+
+@pytest.mark.parametrize("pipeline", ["two", "three"])
+def test_covariates_and_holidays_reach_the_network_as_in_the_stock_pipeline(config, device, pipeline):
+    frames = [promoted(100, 7), promoted(350, 30, seed=1), promoted(41, 16, seed=2)]
+    options = {"future_columns": "promo", "past_columns": "visits", "holidays": "US", "explain": True}
+    result = transform(pd.concat(frames), pipeline, config=config, device=device, **options)
+    assert list(result.columns[2:]) == ["sales_forecast", "sales_q0.1", "sales_q0.9", "sales_model"]
+    assert set(result.sales_model) == {f"Chronos-{2 if pipeline == 'two' else 3}, with promo, visits, holidays"}
+    for frame in frames:
+        frame["holiday"] = [float(day in holidays.US()) for day in frame.date]
+        expected = stock_with_covariates(config.parent / pipeline, frame, ["promo", "holiday"], ["visits"])
+        np.testing.assert_allclose(result[result.id == frame.id[0]].iloc[:, 2:5], expected, atol=2e-3)
+
+
+def test_future_covariates_follow_the_wall_clock(config, device):
+    times = pd.date_range("2025-03-20", "2025-03-30 12:00", freq="h", tz="Europe/Berlin")
+    frame = promoted(len(times) - 20, 20).assign(date=times).drop(columns="visits")
+    result = transform(frame, "two", config=config, device=device, future_columns="promo")
+    by_wall = frame.set_index(times.tz_localize(None)).drop(columns="date").asfreq("h")
+    expected = stock_with_covariates(config.parent / "two", by_wall, ["promo"], [])
+    np.testing.assert_allclose(result.iloc[:, 2:], expected[by_wall.promo[-21:].notna()], atol=2e-3)
+
+
+def test_chronos_3_equals_its_stock_pipeline_on_each_series_alone(config, device):
+    histories = {"long": history(700), "short": history(30, 1), "floored": (history(90, 2) - 30).clip(0)}
+    histories["negative"] = history(60, 3) - 35
+    body = {"series": [series(values, id=name) for name, values in histories.items()]}
+    results = run(body, "step=1min&horizon=10", pipeline="three", config=config, device=device)
+    for name, values in histories.items():
+        assert deviations_apart(results[name], stock(str(config.parent / "three"), values, 10), values) < 1e-3, name
+
+
+def test_only_a_series_that_was_negative_is_forecast_below_zero(config, device):
+    falling = np.linspace(100, 1, 60)
+    body = {"series": [series(falling, id="stock"), series(falling - 2, id="balance")]}
+    results = run(body, "step=1min", pipeline="bolt", config=config, device=device)
+    assert min(results["stock"]["value_q0.1"]) == 0
+    assert min(results["balance"]["value_q0.1"]) < -2
+
+
+@pytest.mark.parametrize("option", [{"future_columns": "promo"}, {"past_columns": "promo"}, {"holidays": "US"}])
+def test_bolt_refuses_covariates_and_names_a_model_that_takes_them(config, device, option):
+    with pytest.raises(InvalidInputError, match="amazon/chronos-2") as caught:
+        transform(promoted(50, 5), "bolt", config=config, device=device, **option)
+    assert (caught.value.code, caught.value.option) == ("inapplicable_option", *option)
+
+
+def test_angles_are_refused(config):
+    assert "built-in" in refusal(series([350, 10]), "agg=circular_mean", pipeline="bolt", config=config)
+
+
+@pytest.mark.parametrize(("pipeline", "covariates"), [("bolt", {}), ("two", {"future_columns": "promo"})])
+def test_each_window_of_a_back_test_equals_a_request_that_ended_there(config, device, pipeline, covariates):
+    frame = promoted(90, 0)
+    request = {"config": config, "device": device, "value_columns": "sales", "horizon": 9} | covariates
+    windows = transform(frame, pipeline, backtest=3, **request).groupby("cutoff")
+    assert len(windows) == 3
+    for cutoff, window in windows:
+        seen = frame.date <= cutoff.tz_localize(None)
+        alone = transform(
+            frame.assign(sales=frame.sales.where(seen)) if covariates else frame[seen], pipeline, **request
+        )
+        np.testing.assert_allclose(window[alone.columns[2:]], alone.iloc[:, 2:], atol=2e-3)

@@ -47,6 +47,8 @@ class Grid:
     cells: Ints
     calendars: list[CalendarSeries]
     """Of the series whose cells differ in length, and of those whose season a clock change shifts."""
+    lookback: int = 0
+    """Cells before the first whose season shifts are wanted too, by a model that has kept them."""
 
     def step_names(self, series: slice) -> list[str]:
         steps = list(zip(self.units[series].tolist(), self.sizes[series].tolist(), strict=True))

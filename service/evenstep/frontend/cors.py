@@ -11,6 +11,7 @@ EXPOSED_HEADERS = (
     "WWW-Authenticate",
     "X-Batch-Size",
     "X-Device",
+    "X-Hint",
     "X-Ignored-Columns",
     "X-Request-ID",
     "X-Skipped-Series",

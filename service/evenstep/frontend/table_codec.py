@@ -1,6 +1,7 @@
 """`POST /v1/pipelines/{name}`: options in the query string, and a table in any format each way."""
 
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import lru_cache, partial
 from urllib.parse import parse_qs
 from urllib.parse import quote as percent_encode
 
@@ -75,7 +76,12 @@ class TableCodec:
     def encode(self, job: AnyJob, outputs: list[OutputBuffer]) -> Reply:
         if isinstance(job, SingleSeriesJob):
             return Reply(CONTENT_TYPES[self._reply_media], [job.write_json(outputs[0])])
-        return table_reply(job.result(outputs), job.readings.ignored, self._reply_media, self.query.options.time_format)
+        time_format = self.query.options.time_format
+        reply = table_reply(job.result(outputs), job.readings.ignored, self._reply_media, time_format)
+        if job.empty_targets is None:
+            return reply
+        hint = job.empty_targets.advice(partial(_header_list, most_bytes=_MOST_HEADER_BYTES // 2))
+        return Reply(reply.headers + b"x-hint: %b\r\n" % hint.encode(), reply.chunks)
 
 
 def table_reply(result: Result, ignored_columns: tuple[str, ...], media: Media, time_format: TimeFormat) -> Reply:
@@ -83,16 +89,16 @@ def table_reply(result: Result, ignored_columns: tuple[str, ...], media: Media, 
     if result.errors is not None:
         headers += b"x-skipped-series: %d\r\n" % len(result.errors)
     if ignored_columns:
-        headers += b"x-ignored-columns: %b\r\n" % _header_list(ignored_columns)
+        headers += b"x-ignored-columns: %b\r\n" % _header_list(ignored_columns).encode()
     return Reply(headers, encode(result, media, time_format))
 
 
-def _header_list(names: tuple[str, ...]) -> bytes:
+def _header_list(names: Iterable[str], most_bytes: int = _MOST_HEADER_BYTES) -> str:
     """Percent-encoded, so that a name can hold any character. Those past the length limit are shown as `...`."""
     listed = ",".join(percent_encode(name, safe="") for name in names)
-    if len(listed) > _MOST_HEADER_BYTES:
-        listed = ",".join([*listed[:_MOST_HEADER_BYTES].split(",")[:-1], "..."])
-    return listed.encode()
+    if len(listed) > most_bytes:
+        listed = ",".join([*listed[:most_bytes].split(",")[:-1], "..."])
+    return listed
 
 
 @lru_cache(maxsize=256)

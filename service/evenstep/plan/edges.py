@@ -51,6 +51,6 @@ def _shifts(grid: Grid, series: slice, seasons: Ints) -> Iterator[tuple[Calendar
         # Only a season of whole days, or for business days of whole weeks, is tied to the calendar.
         is_tied = seasons[each.members] % (DAY // size if unit == FIXED else 5) == 0
         numbers, _ = each.calendar.season_shifts()
-        first = numbers.searchsorted(each.first_numbers, "right")
+        first = numbers.searchsorted(each.first_numbers - grid.lookback, "right")
         stop = numbers.searchsorted(each.first_numbers + grid.cells[series][each.members] + grid.spec.horizon)
         yield each, first, np.where(is_tied, np.maximum(stop - first, 0), 0)

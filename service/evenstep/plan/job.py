@@ -19,6 +19,7 @@ from evenstep.plan.calendar_columns import calendar_columns
 from evenstep.plan.cell_limits import check_cell_limits
 from evenstep.plan.covariates import check_horizons, covered_horizons, history_summary
 from evenstep.plan.edges import edge_counts, edges_section
+from evenstep.plan.empty_targets import EmptyTargets, find_empty_targets
 from evenstep.plan.event_table import event_table
 from evenstep.plan.events import REACH
 from evenstep.plan.layout import Layout, lay_out
@@ -46,6 +47,7 @@ class Job:
     faults: Faults
     readings: Readings
     windows: Windows | None = None
+    empty_targets: EmptyTargets | None = None
 
     def costs(self) -> Ints:
         """Each series' work in cells. A series of many readings to few cells costs its readings."""
@@ -179,6 +181,9 @@ def plan_job(readings: Readings, query: Query, limits: Limits, faults: Faults) -
     """Series that are past a limit fail the request, or are left out if `faults` says to skip them."""
     while (job := plan_every_series(readings, query, limits, faults)) is None:
         readings = readings.without(faults)
+    schema = job.layout.model_schema
+    if schema and schema.call.rows == "future":
+        job.empty_targets = find_empty_targets(readings, query)
     return job
 
 

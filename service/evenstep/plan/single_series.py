@@ -5,6 +5,7 @@ depend on the readings comes from a real `Job`, planned once for each query and 
 option needs more, the series is planned as any other.
 """
 
+import math
 import struct
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -33,6 +34,7 @@ _MOST_CELLS = 2**14
 _MOST_COLUMNS = 64
 _MOST_NAME_LENGTH = 1024  # clients choose the names, and templates are cached by them
 _RECORD_START = struct.Struct("5q40xq")  # a SERIES record's counts, its starts left empty, and its first edge
+_LAST_NUMBER = struct.Struct("d").unpack_from
 assert SERIES.fields is not None
 assert SERIES.fields["step"][1] == _RECORD_START.size
 
@@ -109,6 +111,10 @@ def plan_single_series(series: SingleSeries, query: Query, limits: Limits) -> Si
 
     spec = template.spec
     layout = template.layout
+    if spec.horizon:
+        for column in series.values:
+            if math.isnan(_LAST_NUMBER(column, -8)[0]):  # the reply may need a hint about future covariates
+                return None
     width = template.width
     first = times.item(0) if spec.start is None else spec.start
     last = times.item(-1) if spec.end is None else spec.end - 1

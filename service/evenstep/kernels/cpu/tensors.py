@@ -128,17 +128,20 @@ def place_rows(
 ) -> None:
     """From [series, length, outputs] to each series' returned rows, which end at `horizon`.
 
-    If the tensor was predicted `from_context`, this undoes the scale and the spacing of `fill_context`.
+    If the tensor was predicted `from_context`, they end at the series' own horizon. This then undoes the scale and the
+    spacing of `fill_context`, and a context with no negative reading gets no negative row.
     """
     for index in range(first, last):
         s = series[index]
         centre = scales[index, 0] if from_context else 0.0
         unit = scales[index, 1] if from_context else 1.0
+        floor = 0.0 if from_context and centre >= unit else -np.inf
         shifts = shifts_of(s, edges)
         for row in range(s.rows):
-            place = horizon - s.rows + row
+            place = (s.horizon if from_context else horizon) - s.rows + row
             if from_context and len(shifts):
                 place += shift_at(shifts, s.cells + place) - shift_at(shifts, s.cells - 1)
                 place = min(max(place, 0), length - 1)
             for output in range(outputs):
-                out[output, s.row_at + row] = finite_or_nan(centre + unit * tensor[index, place, output])
+                value = finite_or_nan(centre + unit * tensor[index, place, output])
+                out[output, s.row_at + row] = floor if value < floor else value

@@ -64,12 +64,12 @@ KERNEL(place_rows, const i64* edges, const float* tensor, i64 length, i64 horizo
   for (i64 i = threadIdx.x; i < s.rows * outputs; i += TILE) {
     i64 row = i / outputs;
     i64 output = i % outputs;
-    i64 place = horizon - s.rows + row;
+    i64 place = (from_context ? s.horizon : horizon) - s.rows + row;
     if (from_context && shifts.count) {
       place += shifts.at(s.cells + place) - shifts.at(s.cells - 1);
       place = min(max(place, 0LL), length - 1);
     }
-    float value = tensor[(blockIdx.x * length + place) * outputs + output];
-    out[output * rows + s.row_at + row] = finite_or_nan(scale.centre + scale.unit * value);
+    double value = finite_or_nan(scale.centre + scale.unit * tensor[(blockIdx.x * length + place) * outputs + output]);
+    out[output * rows + s.row_at + row] = from_context && scale.centre >= scale.unit && value < 0 ? 0 : value;
   }
 }

@@ -5,9 +5,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ValidationInfo
 
+from evenstep.core.options import Options
+from evenstep.errors import InvalidInputError, quote
 from evenstep.kernels.device import Device
-from evenstep.models.forecast import ForecastSpec
-from evenstep.models.model import Model, needing
+from evenstep.models.chronos.families import FAMILY_NAMES, Family
+from evenstep.models.forecaster import ForecasterSpec
+from evenstep.models.model import Columns, Model, OutputSchema, needing
 from evenstep.models.torch.spec import torch_wants_gpu
 
 
@@ -17,16 +20,34 @@ def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
     return str(folder) if folder.is_dir() else name
 
 
-class ChronosSpec(ForecastSpec):
+class ChronosSpec(ForecasterSpec):
     """A Chronos checkpoint, in a folder or on the hub.
 
-    It fits no season but accepts `season`, so that `--model` breaks no client.
+    It fits no season but accepts `season`, so that `--model` breaks no client. Whether it takes covariates is known
+    only once it is loaded, so it is the model that refuses them.
     """
 
+    defaults: ClassVar = ForecasterSpec.defaults | {"past_columns": None}
     stays_on_one_device: ClassVar = True
 
     name: Annotated[str, AfterValidator(_folder_or_hub_name)]
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
+
+    def describe(self, codes: tuple[int, ...], covariates: tuple[str, ...]) -> str:
+        name = FAMILY_NAMES[Family(codes[0])]
+        return f"{name}, with {', '.join(covariates)}" if covariates else name
+
+    def output_schema(self, columns: Columns, options: Options) -> OutputSchema:
+        for index in columns.targets:
+            if any(source.column == index and source.agg == "circular_mean" for source in columns.sources[index]):
+                raise InvalidInputError(
+                    f"option 'agg': Chronos cannot forecast column {quote(columns.names[index])} as an angle, since it "
+                    "takes 359 and 1 to be far apart; the built-in forecaster can",
+                    code="inapplicable_option",
+                    option="agg",
+                    column=columns.names[index],
+                )
+        return super().output_schema(columns, options)
 
     def files(self) -> list[Path]:
         folder = Path(self.name)

@@ -1,7 +1,6 @@
 """JSON that lists each series' times and values: the `series` shape, and the replies of monitoring tools."""
 
 import contextlib
-import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +23,7 @@ from evenstep.formats.columns import Column, take
 from evenstep.formats.content import Content, content_of
 from evenstep.formats.input_schema import describe_input
 from evenstep.formats.json_text import object_bytes
+from evenstep.formats.labelled_ids import labelled_id
 from evenstep.formats.numbers import plain_numbers, read_numbers
 from evenstep.formats.roles import covariate_columns
 from evenstep.formats.rows import BYTES_PER_FAULT, DEFAULT_ID, Rows
@@ -158,10 +158,9 @@ def prometheus_entry(item: Any) -> Entry:
     checkpoint()
     series = _converted(item, _PrometheusSeries, "a Prometheus range-query result")
     name = series.metric.pop("__name__", "")
-    labels = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in sorted(series.metric.items()))
     times = [time for time, _ in series.values]
     values = [value for _, value in series.values]
-    return Entry(f"{name}{{{labels}}}" if labels or not name else name, times, {"value": values})
+    return Entry(labelled_id(name, series.metric.items()), times, {"value": values})
 
 
 def graphite_entries(items: Iterable[Any]) -> Iterator[Entry]:

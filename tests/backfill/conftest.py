@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenstep.cli import backfill
+from evenstep.backfill import files
 from evenstep.cli.main import main
 
 
@@ -27,7 +27,7 @@ def small_partitions(monkeypatch):
     """A few rows make several partitions."""
 
     def shrink(fields):
-        monkeypatch.setattr(backfill, "PARTITION_FIELDS", fields)
+        monkeypatch.setattr(files, "_MOST_FIELDS", fields)
 
     shrink(3000)
     return shrink

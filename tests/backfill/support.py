@@ -12,6 +12,8 @@ PIPELINES = [
     ("anomaly", {"explain": True, "since": "2025-04-01"}),
     ("anomaly", {"only": "events", "schema": "input", "silence": "45min"}),
     ("forecast", {"horizon": 5, "step": "1h"}),
+    ("forecast", {"horizon": 4, "step": "1h", "backtest": 3}),
+    ("forecast", {"horizon": 4, "step": "1h", "backtest": 3, "only": "scores", "schema": "input"}),
 ]
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import evenstep
 from evenstep.backfill import files
+from evenstep.cli import backfill_parts
 from tests.backfill.support import PIPELINES, assert_same_series, flags, in_parts, write_files
 
 pytestmark = pytest.mark.usefixtures("small_partitions")
@@ -213,8 +214,7 @@ def test_empty_parquet_gives_the_columns(history, tmp_path, run):
     assert pq.read_table(tmp_path / "out").column_names == ["id", "timestamp", "x", "x_imputed"]
 
 
-def test_a_large_parquet_file_is_read_by_row_groups(history, tmp_path, run, monkeypatch):
-    monkeypatch.setattr(files, "PARTITION_FIELDS", 6000)
+def test_a_large_parquet_file_is_read_by_row_groups(history, tmp_path, run):
     broken = history.assign(timestamp=history["timestamp"].mask(history.index == 4321))
     broken.to_parquet(tmp_path / "all.parquet", row_group_size=300)
     assert len(files.find_files([str(tmp_path / "all.parquet")], "utf-8").files) > 5
@@ -315,3 +315,49 @@ def test_without_dask_it_says_what_to_install(tmp_path, run, monkeypatch):
     folder = write(tmp_path / "in", ["date,x\n2025-01-01,1\n"])
     assert "pip install '.[dask]'" in run(folder, status=1)[1]
     assert run(folder / "0.csv")[0]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_column_that_is_blank_in_the_sample_gets_its_role_from_the_other_files(
+    history, tmp_path, run, monkeypatch, suffix
+):
+    monkeypatch.setattr(files, "SAMPLE_FIELDS", 1)
+    noted = history.assign(remark=None, y=np.nan)
+    noted.loc[1500, "remark"] = "recalibrated"
+    noted.loc[1600:1700, "y"] = 2.5
+    _, err = run(write_files(tmp_path / "in", noted, 7, suffix), "--on-error", "skip", "-o", tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), evenstep.transform(noted))
+    assert "left out:    'remark'" in err
+
+
+@pytest.mark.parametrize(("pipeline", "options"), [PIPELINES[0], PIPELINES[3], PIPELINES[-2]])
+def test_a_partition_of_many_cells_runs_a_few_series_at_a_time(history, tmp_path, run, monkeypatch, pipeline, options):
+    history.to_parquet(tmp_path / "all.parquet")
+    monkeypatch.setattr(backfill_parts, "_MOST_CELLS", 800)
+    expected = run(tmp_path / "all.parquet", *flags(pipeline, options))[0]
+    assert run(write_files(tmp_path / "in", history, 2), *flags(pipeline, options))[0] == expected
+
+
+def test_a_series_with_a_flawed_entry_is_skipped_in_every_file(tmp_path, run):
+    good = [{"id": name, "timestamps": [0, 60], "values": [1, 2]} for name in "ab"]
+    documents = [good, [{"id": "a", "timestamps": [120], "values": []}]]
+    out, err = run(
+        write(tmp_path / "in", [json.dumps({"series": each}) for each in documents], ".json"), "--on-error=skip"
+    )
+    assert rows_of(out)["id"].tolist() == ["b", "b"]
+    assert "1.json: series 'a': it has 1 timestamps but 0 values" in err
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.uuid()])
+def test_ids_of_bytes_are_spelled_alike_in_every_file(tmp_path, run, small_partitions, kind):
+    small_partitions(4)
+    ids = [b"a" * 16, b"b" * 16, bytes(range(16))]
+    (tmp_path / "in").mkdir()
+    tables = [
+        pa.table({"id": pa.array(ids[:count], kind), "time": [60 * count] * count, "x": [1] * count})
+        for count in (1, 2, 3)
+    ]
+    for number, table in enumerate(tables):
+        pq.write_table(table, tmp_path / "in" / f"{number}.parquet")
+    pq.write_table(pa.concat_tables(tables), tmp_path / "all.parquet")
+    assert run(tmp_path / "in")[0] == run(tmp_path / "all.parquet")[0]

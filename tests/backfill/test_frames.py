@@ -176,3 +176,26 @@ def test_a_lazy_frame_gives_one_and_a_dataset_a_table(history, tmp_path):
     expected = evenstep.transform(pl.from_pandas(history), features="lag:1")
     assert_frame_equal(evenstep.transform(pl.scan_parquet(folder), features="lag:1").collect(), expected)
     assert_frame_equal(pl.from_arrow(evenstep.transform(ds.dataset(folder), features="lag:1")), expected)
+
+
+def test_a_dataset_names_the_file_that_disagrees(history, tmp_path):
+    folder = write_files(tmp_path / "in", history.astype({"x": int}), 3)
+    for changed in (history.rename(columns={"x": "y"}), history):
+        changed.to_parquet(folder / "day-1.parquet")
+        with pytest.raises(InvalidInputError, match=r"day-1\.parquet: its columns") as caught:
+            evenstep.transform(ds.dataset(folder))
+        assert caught.value.code == "mismatched_files"
+
+
+def test_a_dataset_may_be_partitioned_and_filtered(history, tmp_path):
+    history.to_parquet(tmp_path / "in", partition_cols=["id"])
+    dataset = ds.dataset(tmp_path / "in", partitioning="hive")
+    assert_same_series(evenstep.transform(dataset).to_pandas(), evenstep.transform(history))
+    one = evenstep.transform(dataset.filter(ds.field("id") == "s7")).to_pandas()
+    pd.testing.assert_frame_equal(one, evenstep.transform(history.query("id == 's7'")))
+
+
+def test_a_partition_whose_columns_differ_is_named(history):
+    lazy = dd.from_map(lambda part: part, [history, history.assign(y=1)], meta=history.iloc[:0], enforce_metadata=False)
+    with pytest.raises(InvalidInputError, match=r"partition 1: .* adds 'y'"):
+        evenstep.transform(lazy).compute()

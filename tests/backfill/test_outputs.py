@@ -5,7 +5,7 @@ import tempfile
 import pandas as pd
 import pytest
 
-from evenstep.cli import backfill, sinks
+from evenstep.cli import backfill_parts, sinks
 from tests.backfill.support import write_files
 
 pytestmark = pytest.mark.usefixtures("small_partitions")
@@ -58,7 +58,7 @@ def test_only_an_earlier_result_is_replaced_and_that_whole(home, run):
 
 @pytest.mark.parametrize(
     ("source", "output", "module"),
-    [("in", "out/", backfill), ("in", "out.csv", sinks), ("in/day-0.parquet", "out.csv", sinks)],
+    [("in", "out/", backfill_parts), ("in", "out.csv", sinks), ("in/day-0.parquet", "out.csv", sinks)],
 )
 def test_a_failure_in_writing_leaves_the_earlier_output(home, run, monkeypatch, source, output, module):
     def fill_the_disk(*_):
@@ -73,7 +73,7 @@ def test_a_failure_in_writing_leaves_the_earlier_output(home, run, monkeypatch, 
 
 
 def test_a_cancelled_run_leaves_nothing(home, run, monkeypatch):
-    write = backfill._write_parquet
+    write = backfill_parts._write_parquet
     signals = [signal.SIGTERM]
 
     def write_and_cancel(*arguments):
@@ -81,7 +81,7 @@ def test_a_cancelled_run_leaves_nothing(home, run, monkeypatch):
             os.kill(os.getpid(), signals.pop())
         return write(*arguments)
 
-    monkeypatch.setattr(backfill, "_write_parquet", write_and_cancel)
+    monkeypatch.setattr(backfill_parts, "_write_parquet", write_and_cancel)
     with pytest.raises(SystemExit, match="143"):
         run("in", "-o", "out/")
     assert os.listdir() == ["in"]

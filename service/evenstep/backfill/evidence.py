@@ -49,16 +49,31 @@ def _spread(length: int, count: int) -> Ints:
     return np.linspace(0, length - 1, min(length, count)).astype(np.int64)
 
 
-def _first_of_each(codes: Ints, count: int) -> Ints:
+def keys_of(columns: list[Column], length: int) -> tuple[Ints, int]:
+    """A number for each row that tells its values in these columns, and a bound on those numbers."""
+    if not columns:
+        return np.zeros(length, np.int64), 1
+    values, keys = _distinct(columns[0])
+    for column in columns[1:]:
+        others, codes = _distinct(column)
+        values, keys = distinct(pa.array(keys * len(others) + codes))
+    return keys, len(values)
+
+
+def _distinct(column: Column) -> tuple[pa.Array, Ints]:
+    return distinct(column.cast(pa.binary(16)) if isinstance(column.type, pa.UuidType) else column)
+
+
+def first_of_each(codes: Ints, count: int) -> Ints:
     """The first row of each code, of those below `count` that occur."""
     first = np.full(count, -1)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first[first >= 0]
 
 
-def _one_of_each(keys: Column) -> Ints:
-    values, codes = distinct(keys)
-    return _first_of_each(codes, len(values))
+def one_of_each(column: Column) -> Ints:
+    """The first row of each distinct value."""
+    return first_of_each(*keys_of([column], len(column)))
 
 
 def _time_rows(name: str, column: Column, *, is_part: bool) -> Iterator[Ints]:
@@ -66,7 +81,7 @@ def _time_rows(name: str, column: Column, *, is_part: bool) -> Iterator[Ints]:
         yield from _text_time_rows(column)
     elif is_number(column.type):
         yield _extreme_rows(column)
-        if is_part and len(rows := _one_of_each(column)) <= _FEW_TIMES:
+        if is_part and len(rows := one_of_each(column)) <= _FEW_TIMES:
             yield rows
     elif pa.types.is_timestamp(column.type) and zone_in_name(name):
         yield np.flatnonzero(from_typed(column).ns % DAY)[:1]
@@ -87,7 +102,7 @@ def _text_time_rows(column: Column) -> Iterator[Ints]:
             yield _extreme_rows(numbers)
             return
     values, codes = distinct(column)
-    rows = _first_of_each(codes, len(values))
+    rows = first_of_each(codes, len(values))
     texts = values.take(codes[rows]).fill_null("")
     starts_day = matches(texts, _DAY_START)
     if len(rows) <= _FEW_TIMES or (starts_day.all() and matches(texts, _MAY_STATE_ZONE).any()):
@@ -95,9 +110,9 @@ def _text_time_rows(column: Column) -> Iterator[Ints]:
         return
     yield rows[~starts_day][:1]
     dates = replaced(texts, _CLOCK_OR_EPOCH, "")
-    firsts = _one_of_each(dates)
+    firsts = one_of_each(dates)
     shapes = [re.sub(r"\d{1,9}", _number_class, date) for date in dates.take(firsts).to_pylist()]
-    yield rows[firsts[_one_of_each(pa.array(shapes, pa.string()))]]
+    yield rows[firsts[one_of_each(pa.array(shapes, pa.string()))]]
 
 
 def _number_class(digits: re.Match[str]) -> str:
@@ -107,13 +122,8 @@ def _number_class(digits: re.Match[str]) -> str:
 
 def _hour_rows(parts: list[Column]) -> Iterator[Ints]:
     """Each date and hour number, since a day on which the clock changes is read by how many numbers it has."""
-    hours, keys = distinct(parts[-1])
-    if len(hours) > _MOST_HOURS:
-        return
-    for part in parts[:-1]:
-        values, codes = distinct(part)
-        keys = distinct(pa.array(keys * len(values) + codes))[1]
-    yield _one_of_each(pa.array(keys))
+    if len(distinct(parts[-1])[0]) <= _MOST_HOURS:
+        yield first_of_each(*keys_of(parts, len(parts[0])))
 
 
 def _number_rows(column: Column) -> Ints:
@@ -123,4 +133,4 @@ def _number_rows(column: Column) -> Ints:
     commas = np.flatnonzero(to_mask(pc.match_substring(column, ",")))
     rows = np.concatenate([_spread(len(column), _SAMPLED_NUMBERS), commas[_spread(len(commas), _SAMPLED_NUMBERS)]])
     shapes = replaced(column.take(rows).combine_chunks(), r"\B\d|[1-9]", "9")  # a leading 0 rules out thousands
-    return np.asarray(rows[_one_of_each(shapes)])
+    return np.asarray(rows[one_of_each(shapes)])

@@ -1,6 +1,7 @@
 """The files that some paths, folders and globs name, and how they are shared out among input partitions."""
 
 import glob
+import math
 import mmap
 import os
 import re
@@ -27,9 +28,11 @@ from evenstep.formats.media import BodyFormat, Media, file_format, parse
 from evenstep.formats.parquet_body import ParquetBody
 from evenstep.formats.roles import has_time_column
 
-PARTITION_FIELDS = 12 * 2**20
-"""About how many fields a partition has. A thread needs some 50 bytes of memory for each."""
-
+_FEWEST_FIELDS = 2**19
+_MOST_FIELDS = 12 * 2**20
+"""Of a partition. A thread needs some 50 bytes of memory for each."""
+_FIELDS_A_PIECE = 2**17
+_PARTITIONS_A_THREAD = 2
 _BYTES_PER_FIELD = 8
 _FEWEST_SAMPLED = 3
 _NOT_DATA = (".", "_", "~$")  # markers such as _SUCCESS, checksums, and Excel's lock files
@@ -103,8 +106,8 @@ class InputFiles:
     passed_over: list[str]
     """Files in those whose names give no format."""
 
-    def settle(self, options: Options) -> Settings:
-        """From every file if they are small, and else from a few that are evenly spread."""
+    def settle(self, options: Options, more: Sequence[InputTable] = ()) -> Settings:
+        """From every file if they are small, and else from a few that are evenly spread, and `more`."""
         fields = sum(file.fields for file in self.files)
         is_whole = fields <= SAMPLE_FIELDS
         count = min(len(self.files), max(_FEWEST_SAMPLED, len(self.files) * SAMPLE_FIELDS // max(fields, 1)))
@@ -113,10 +116,14 @@ class InputFiles:
         others = iter(self.files)
         while not is_whole and not any(len(each.table) for each in sample) and (file := next(others, None)):
             sample.append(file.read(options).sampled(is_whole))
-        return settle(sample, options, is_whole=is_whole)[0]
+        return settle([*sample, *more], options, is_whole=is_whole)[0]
 
-    def partitions(self, fields: int) -> list[list[InputFile]]:
-        """Adjoining files, of about this many fields together."""
+    def partitions(self, threads: int) -> tuple[list[list[InputFile]], int]:
+        """The input partitions, which are adjoining files, and how many output partitions to have."""
+        total = sum(file.fields for file in self.files)
+        # Small partitions stay in the caches, but there is a piece, with a fixed cost, for each pair of them.
+        fields = min(math.isqrt(total * _FIELDS_A_PIECE), total // (_PARTITIONS_A_THREAD * threads))
+        fields = min(max(fields, _FEWEST_FIELDS), _MOST_FIELDS)
         partitions: list[list[InputFile]] = [[]]
         size = 0
         for file in self.files:
@@ -125,7 +132,7 @@ class InputFiles:
                 size = 0
             partitions[-1].append(file)
             size += file.fields
-        return partitions
+        return partitions, max(math.ceil(total / fields), 1)
 
 
 def is_pattern(path: str) -> bool:
@@ -135,7 +142,7 @@ def is_pattern(path: str) -> bool:
 def find_files(arguments: Sequence[str], charset: str) -> InputFiles:
     """In the order of the arguments, and within a folder or glob by name. A file that is named twice counts once."""
     named = [path for argument in arguments for path in _matches(argument)]
-    folders = [path for path in named if os.path.isdir(path)]
+    folders = dict.fromkeys(filter(os.path.isdir, named))
     common = os.path.commonpath([os.path.abspath(path if path in folders else os.path.dirname(path)) for path in named])
     files: dict[Path, list[InputFile]] = {}
     passed_over = []
@@ -215,7 +222,7 @@ def _by_row_groups(file: InputFile) -> Iterator[InputFile]:
     if file.form.media is Media.PARQUET and not file.form.codec:
         with suppress(pa.ArrowException, OSError):  # the reader says what is wrong with it
             footer = pq.read_metadata(file.path)
-    if footer is None or footer.num_rows * footer.num_columns <= PARTITION_FIELDS:
+    if footer is None or footer.num_rows * footer.num_columns <= _MOST_FIELDS:
         yield replace(file, fields=footer.num_rows * footer.num_columns) if footer else file
         return
     start = 0
@@ -223,7 +230,7 @@ def _by_row_groups(file: InputFile) -> Iterator[InputFile]:
     rows = 0
     for group in range(footer.num_row_groups):
         rows += footer.row_group(group).num_rows
-        if 4 * rows * footer.num_columns >= PARTITION_FIELDS or group == footer.num_row_groups - 1:
+        if 4 * rows * footer.num_columns >= _MOST_FIELDS or group == footer.num_row_groups - 1:
             groups = range(start, group + 1)
             yield replace(file, fields=rows * footer.num_columns, row_groups=groups, rows_before=rows_before)
             start = group + 1

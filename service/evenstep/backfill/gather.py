@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from evenstep.backfill.pieces import Piece
+from evenstep.backfill.pieces import Piece, Transfer
 from evenstep.backfill.settings import Settings, in_file
 from evenstep.backfill.tables import TEXT, common_types, stack
 from evenstep.core.arrays import Floats, Ints, offsets_of, ranges
@@ -46,12 +46,13 @@ class Partition:
     """By id, where a series first appears in the whole input."""
 
 
-def gather(pieces: list[Piece], settings: Settings, *, names_files: bool) -> Partition:
-    """`pieces` are in the input's order. Errors give a row of its file if `names_files`, else of the whole input."""
+def gather(transfers: list[Transfer], settings: Settings, *, names_files: bool) -> Partition:
+    """`transfers` are in the input's order. Errors give a row of its file if `names_files`, else of the whole input."""
     # Faults are collected even if the first is to be raised, because those of the evidence do not count.
     faults = Faults(skip=True)
-    for piece in pieces:
-        faults.errors = piece.errors | faults.errors
+    for transfer in transfers:
+        faults.errors = transfer.errors | faults.errors
+    pieces = [piece for transfer in transfers for piece in transfer.pieces]
     readings = settings.no_series
     first_rows: dict[str, int] = {}
     if any(len(piece.rows.positions) for piece in pieces):
@@ -66,6 +67,15 @@ def gather(pieces: list[Piece], settings: Settings, *, names_files: bool) -> Par
     if faults.errors and not faults.skip:
         raise next(iter(faults.errors.values()))
     return Partition(readings, faults, first_rows)
+
+
+def some_series(readings: Readings, series: slice) -> Readings:
+    offsets = readings.offsets[series.start : series.stop + 1]
+    rows = slice(offsets[0], offsets[-1])
+    values = [column[rows] for column in readings.values]
+    return replace(
+        readings, ids=readings.ids[series], offsets=offsets - offsets[0], times=readings.times[rows], values=values
+    )
 
 
 class _FileRow(int):

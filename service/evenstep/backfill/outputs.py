@@ -35,11 +35,21 @@ def check_folder(output: Path) -> None:
         return
     if not output.is_dir():
         raise SetupError(f"the output {output} is a file, not a folder", option="output")
+    if not _can_replace(output.resolve()):
+        raise SetupError(
+            f"the output folder {output} is a mount point or is protected, so it cannot be replaced in one step; "
+            f"choose a folder inside it, such as {output / 'result'}/",
+            option="output",
+        )
     if other := next((each.name for each in output.iterdir() if not fnmatch(each.name, _PART_PATTERN)), None):
         raise SetupError(
             f"the output folder {output} holds {other}, which no backfill wrote; choose a new or an empty one",
             option="output",
         )
+
+
+def _can_replace(target: Path) -> bool:
+    return os.access(target, os.W_OK) and os.access(target.parent, os.W_OK) and not os.path.ismount(target)
 
 
 def _beside(target: Path) -> Path:
@@ -51,8 +61,8 @@ def _beside(target: Path) -> Path:
 def staged_file(output: Path) -> Iterator[Path]:
     """A path to write, which becomes `output` unless the block raises."""
     target = output.resolve()
-    if target.exists() and not target.is_file():  # such as a named pipe
-        yield target
+    if output.exists() and not (output.is_file() and _can_replace(target)):  # a pipe, or a container's mounted file
+        yield output
         return
     staged = _beside(target)
     with _naming(output):

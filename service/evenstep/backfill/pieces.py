@@ -1,6 +1,6 @@
 """Cutting an input partition by id into a piece for each output partition."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from evenstep.backfill.evidence import evidence_rows
-from evenstep.backfill.settings import Settings, wanted_part
+from evenstep.backfill.evidence import evidence_rows, first_of_each, keys_of
+from evenstep.backfill.settings import Settings, check_blank_columns, wanted_part
 from evenstep.backfill.tables import Dialect, Header, InputTable, check_names, common_types, plain_column
 from evenstep.core.arrays import Array, Ints, offsets_of
 from evenstep.core.readings import Faults
@@ -42,20 +42,28 @@ class Piece:
     """Of the tables."""
     starts: Ints
     """Where each table's positions start, and then where the last one's end."""
-    errors: dict[str, EvenstepError]
     evidence: RowBlock
     """The same in every piece of these tables."""
     rows: RowBlock
 
 
-def cut(tables: Iterable[InputTable], settings: Settings, partitions: int) -> list[list[Piece]]:
-    """For each output partition, its pieces in the order of the tables."""
-    pieces: list[list[Piece]] = [[] for _ in range(partitions)]
+class Transfer(NamedTuple):
+    """What one input partition sends to one output partition."""
+
+    pieces: list[Piece]
+    """In the order of the tables."""
+    errors: dict[str, EvenstepError]
+    """Of all series that were skipped in parsing."""
+
+
+def cut(tables: list[InputTable], settings: Settings, partitions: int) -> list[Transfer]:
+    errors = {series: error for each in reversed(tables) for series, error in each.errors.items()}
+    transfers = [Transfer([], errors) for _ in range(partitions)]
     checked = (_checked(each, settings) for each in tables if len(each.table))
     for _, alike in groupby(checked, lambda each: (each.table.schema, each.dialect)):
-        for partition, piece in enumerate(_cut_alike(list(alike), settings, partitions)):
-            pieces[partition].append(piece)
-    return pieces
+        for transfer, piece in zip(transfers, _cut_alike(list(alike), settings, partitions), strict=True):
+            transfer.pieces.append(piece)
+    return transfers
 
 
 def _checked(each: InputTable, settings: Settings) -> InputTable:
@@ -63,6 +71,7 @@ def _checked(each: InputTable, settings: Settings) -> InputTable:
     common_types([settings.header, each.header()], settings.options)
     names = list(dict.fromkeys([*settings.roles.ids, *settings.carried_columns()]))
     check_names(each.header(), settings.header, names)
+    check_blank_columns(each, settings)
     return replace(each, table=each.table.select(names))
 
 
@@ -70,8 +79,8 @@ def _cut_alike(tables: list[InputTable], settings: Settings, partitions: int) ->
     first = tables[0]
     table = pa.concat_tables([each.table for each in tables])
     starts = offsets_of([int(each.numbers[-1]) for each in tables])
-    positions = np.concatenate([start + each.numbers for start, each in zip(starts, tables, strict=False)])
-    positions = positions.astype(np.min_scalar_type(starts[-1]))
+    narrow = np.min_scalar_type(starts[-1])
+    positions = np.concatenate([(at + each.numbers).astype(narrow) for at, each in zip(starts, tables, strict=False)])
     evident = evidence_rows(table, settings.roles, settings.options)
     ids = {name: _one_array(table[name]) for name in settings.roles.ids}
     columns = {name: _one_array(table[name]) for name in settings.carried_columns()}
@@ -79,17 +88,16 @@ def _cut_alike(tables: list[InputTable], settings: Settings, partitions: int) ->
     def block(rows: Ints, first_rows: Ints, counts: Ints) -> RowBlock:
         return RowBlock(_take(ids, first_rows), counts, _take(columns, rows), positions[rows])
 
-    order, counts, series_offsets = _sort_by_partition(ids, len(table), partitions)
+    order, counts, series_offsets = _sort_by_partition(ids, len(table), partitions, first.dialect.from_text)
     offsets = offsets_of(counts)
     first_rows = order[offsets[:-1]]
     # With a few series' ids, a partition whose own ids are all blank can tell that others are not.
     evident = np.union1d(evident, first_rows[:_EVIDENT_SERIES])
     evidence = block(evident, evident, np.ones_like(evident))
     names = [each.name for each in tables]
-    errors = {series: error for each in reversed(tables) for series, error in each.errors.items()}
     for series in map(slice, series_offsets, series_offsets[1:]):
         rows = block(order[offsets[series.start] : offsets[series.stop]], first_rows[series], counts[series])
-        yield Piece(first.header(), first.dialect, names, starts, errors, evidence, rows)
+        yield Piece(first.header(), first.dialect, names, starts, evidence, rows)
 
 
 def _one_array(column: pa.ChunkedArray) -> pa.Array:
@@ -104,23 +112,27 @@ def _take(columns: dict[str, Column], rows: Ints) -> dict[str, Column]:
     return {name: plain_column(column.take(rows), value_type(column)) for name, column in columns.items()}
 
 
-def _sort_by_partition(ids: dict[str, Column], length: int, partitions: int) -> tuple[Ints, Ints, Ints]:
+def _sort_by_partition(ids: dict[str, Column], length: int, partitions: int, trim: bool) -> tuple[Ints, Ints, Ints]:
     """Order the rows by partition, then by their series' first row, and otherwise as they are.
 
     Returns that order, each series' number of rows, and the offsets of each partition's series.
     """
-    # How bytes are spelled depends on the other ids, so only the same bytes are sure to be spelled alike.
-    rows = rows_by_id({name: _hashable(column) for name, column in ids.items()}, length, Faults(), trim=False)
+    # A daily file changes id at every row, so only one row of each distinct id is spelled.
+    keys, count = keys_of(list(ids.values()), length)
+    samples = np.sort(first_of_each(keys, count))
+    # How bytes are spelled depends on the other ids, so those are hashed as they are.
+    distinct_ids = {name: _in_hex(column) for name, column in _take(ids, samples).items()}
+    spelled = rows_by_id(distinct_ids, len(samples), Faults(), trim=trim)
     # Without spaces, since around an id they count in some formats and not in others.
-    homes = np.array([crc32("".join(name.split()).encode()) for name in rows.ids], np.int64) % partitions
-    ranks = homes.argsort(kind="stable").argsort().astype(np.min_scalar_type(len(homes)))
-    row_ranks = np.repeat(ranks[rows.run_series], np.diff(rows.run_offsets))
+    homes = np.array([crc32("".join(name.split()).encode()) for name in spelled.ids], np.int64) % partitions
+    ranks = np.zeros(count, np.min_scalar_type(len(homes)))  # NumPy sorts up to 16 bits in linear time
+    ranks[keys[samples]] = homes.argsort(kind="stable").argsort()[spelled.series()]
+    row_ranks = ranks[keys]
     series_offsets = offsets_of(np.bincount(homes, minlength=partitions))
     return row_ranks.argsort(kind="stable"), np.bincount(row_ranks, minlength=len(homes)), series_offsets
 
 
-def _hashable(column: Column) -> Column:
-    if not is_binary(value_type(column)):
+def _in_hex(column: Column) -> Column:
+    if not is_binary(column.type):
         return column
-    encoded = plain_column(column, pa.large_binary()).dictionary_encode()
-    return pa.DictionaryArray.from_arrays(encoded.indices, [value.hex() for value in encoded.dictionary.to_pylist()])
+    return pa.array([value and value.hex() for value in column.cast(pa.large_binary()).to_pylist()], pa.string())

@@ -4,7 +4,7 @@ import contextlib
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Protocol
 
 import dask
@@ -24,6 +24,7 @@ class Scheduler(Protocol):
     """Where a graph runs."""
 
     threads: int
+    shuffle_method: str
 
     def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
         """The frame's partitions."""
@@ -41,11 +42,29 @@ def open_scheduler(address: str | None) -> Iterator[Scheduler]:
     except (OSError, ValueError) as error:
         raise SetupError(f"cannot reach a Dask scheduler at {address}: {error}", option="scheduler") from None
     with client:
+        _check_versions(client)
         yield _Cluster(client)
+
+
+def _check_versions(client: Any) -> None:
+    def installed() -> str:  # nested, so that it is sent whole and not by its name
+        try:
+            from evenstep.core.version import __version__
+        except ImportError:
+            return "no Evenstep, or an old one"
+        return f"Evenstep {__version__}"
+
+    found = {"the scheduler": client.run_on_scheduler(installed)}
+    found |= {f"worker {address}": version for address, version in client.run(installed, on_error="ignore").items()}
+    for name, version in found.items():
+        if version != installed():
+            raise SetupError(f"{name} has {version}; the whole cluster needs {installed()}", option="scheduler")
 
 
 class _Threads:
     """The kernels and Arrow release the GIL, so threads use every core."""
+
+    shuffle_method = "disk"
 
     def __init__(self) -> None:
         self.threads = usable_cores()
@@ -58,7 +77,7 @@ class _Threads:
         with (
             # Dask would remove the shuffle's files only when the process exits.
             tempfile.TemporaryDirectory(prefix="evenstep-", dir=dask.config.get("temporary_directory", None)) as folder,
-            dask.config.set({"temporary_directory": folder, "dataframe.shuffle.method": "disk"}),
+            dask.config.set(temporary_directory=folder),
             ThreadPoolExecutor(self.threads) as pool,
             Callback(posttask=on_task),
         ):
@@ -69,6 +88,10 @@ class _Threads:
 
 
 class _Cluster:
+    """A `distributed` cluster, which runs again what a lost worker had done."""
+
+    shuffle_method = "p2p"
+
     def __init__(self, client: Any) -> None:
         self._client = client
         self.threads = max(sum(client.nthreads().values()), 1)
@@ -82,12 +105,13 @@ class _Cluster:
                 on_progress(counts["all"] - counts["remaining"], counts["all"])
 
         client = self._client
-        with dask.config.set({"dataframe.shuffle.method": "p2p"}):
-            futures = futures_of(client.persist(frame))
         try:
+            futures = futures_of(client.persist(frame))
             client.sync(Reporter(futures, client.scheduler.address, interval="200ms").listen)
             return list(client.gather(futures))
         except KilledWorker as error:
             raise UnavailableError(
                 f"one task has ended several workers, most likely for lack of memory: {error}", code="worker_lost"
             ) from None
+        except CancelledError as error:
+            raise UnavailableError(f"the Dask cluster stopped: {error}") from None

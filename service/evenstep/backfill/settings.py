@@ -6,20 +6,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from evenstep.backfill.evidence import one_of_each
 from evenstep.backfill.tables import Header, InputTable, common_types, stack
 from evenstep.core.names import Names
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import EvenstepError, InvalidInputError
+from evenstep.errors import EvenstepError, InvalidInputError, quote
+from evenstep.formats.columns import Column, distinct, is_text, tidy
+from evenstep.formats.content import Content, content_of
 from evenstep.formats.long_table import TextSource, read_with_roles
+from evenstep.formats.number_text import is_missing
 from evenstep.formats.roles import Roles
 from evenstep.formats.rows import count_from_one, no_readings
 
 SAMPLE_FIELDS = 2**20
 """Input of up to this many fields is sampled whole."""
 
+_TELLING_ROWS = 1000
 # A sample may not show these. The roles do not depend on them, and the evidence of all rows settles them later.
 _ASSUMED = {"dayfirst": True, "decimal": "point", "snap": "floor"}
+
+
+class IncompleteSampleError(InvalidInputError):
+    """A column that is blank in the sample holds something other than numbers in another table."""
+
+    rows: InputTable
+    """Some that show it. With these in the sample, the column gets its right role."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +44,8 @@ class Settings:
     """The first table's. Every other must agree with it."""
     checks_roles: bool
     """Whether the roles come from only some rows, so that the others may yet show a hidden id."""
+    blank: tuple[str, ...]
+    """Columns that are taken for values only because the sample has nothing in them."""
     no_series: Readings
     """Readings that have the columns and nothing else."""
 
@@ -79,15 +93,39 @@ def settle(sample: Sequence[InputTable], options: Options, *, is_whole: bool) ->
     update: dict[str, object] = {"time_unit": options.time_unit or first.dialect.time_unit}
     if first.roles:
         update |= {"time_column": first.roles.time, "id_column": first.roles.ids, "value_columns": first.roles.values}
-    is_text = any(each.dialect.from_text for each in sample)
-    text = TextSource(first.dialect.semicolons, count_from_one) if is_text else None
+    from_text = any(each.dialect.from_text for each in sample)
+    text = TextSource(first.dialect.semicolons, count_from_one) if from_text else None
     readings, roles = _read_sample(columns, options.model_copy(update=update), text)
     if first.roles:
         roles = first.roles
         readings.ignored = roles.ignored
     checks_roles = not is_whole and first.roles is None
+    unnamed = roles.values if checks_roles and len(first.table) and not options.value_columns else ()
+    blank = tuple(name for name in unnamed if _is_blank(columns[name], options))
     header = Header(first.name, {name: kind for name, kind in first.header().types.items() if name in types})
-    return Settings(options, roles, header, checks_roles, _without_series(readings)), readings
+    return Settings(options, roles, header, checks_roles, blank, _without_series(readings)), readings
+
+
+def _is_blank(column: Column, options: Options) -> bool:
+    if is_text(column.type) and is_missing(tidy(column[:1]), options.missing_values).all():
+        return bool(is_missing(tidy(distinct(column)[0]), options.missing_values).all())
+    return bool(column.null_count == len(column))
+
+
+def check_blank_columns(each: InputTable, settings: Settings) -> None:
+    for name in settings.blank:
+        column = each.table[name]
+        if content_of(column, each.dialect.from_text, settings.options.missing_values) is not Content.NUMBER:
+            error = IncompleteSampleError(
+                f"{each.name}: column {quote(name)} holds no numbers, but was blank in the rows from which the "
+                "columns' roles were settled; set value_columns",
+                code="ambiguous_column",
+                column=name,
+                option="value_columns",
+            )
+            rows = np.arange(1) if pa.types.is_nested(column.type) else one_of_each(column)[:_TELLING_ROWS]
+            error.rows = each.take(np.sort(rows))
+            raise error
 
 
 def _read_sample(

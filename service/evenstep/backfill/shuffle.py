@@ -33,14 +33,15 @@ class _Step:
 class _Cut(_Step):
     __name__ = "evenstep-read"
 
-    def __init__(self, settings: Settings, read: Callable[[Any], list[InputTable]], partitions: int) -> None:
+    def __init__(self, settings: Settings, read: Callable[[Any, int], list[InputTable]], partitions: int) -> None:
         super().__init__(settings)
         self._read = read
         self._partitions = partitions
 
     def __call__(self, partition: Any, partition_info: dict[str, int]) -> pd.DataFrame:
-        pieces = cut(self._read(partition), self._settings, self._partitions)
-        return _shuffled_rows(partition_info["number"], [pickle.dumps(each, protocol=5) for each in pieces])
+        number = partition_info["number"]
+        transfers = cut(self._read(partition, number), self._settings, self._partitions)
+        return _shuffled_rows(number, [pickle.dumps(each, protocol=5) for each in transfers])
 
 
 class _Gather(_Step):
@@ -58,8 +59,8 @@ class _Gather(_Step):
         # A shuffle does not keep the input's order, which breaks ties of time.
         payloads = pa.array(rows["pieces"])
         order = rows["origin"].to_numpy().argsort()
-        pieces = [piece for row in order for piece in pickle.loads(payloads[row].as_buffer())]
-        return gather(pieces, self._settings, names_files=self._names_files)
+        transfers = [pickle.loads(payloads[row].as_buffer()) for row in order]
+        return gather(transfers, self._settings, names_files=self._names_files)
 
 
 def _shuffled_rows(origin: int, payloads: list[bytes]) -> pd.DataFrame:
@@ -69,18 +70,20 @@ def _shuffled_rows(origin: int, payloads: list[bytes]) -> pd.DataFrame:
 
 def map_series(
     frame: Any,
-    read: Callable[[Any], list[InputTable]],
+    read: Callable[[Any, int], list[InputTable]],
     finish: Callable[[Partition], Any],
     settings: Settings,
     *,
     partitions: int,
     meta: Any,
     names_files: bool,
+    shuffle_method: str | None = None,
 ) -> Any:
     """A lazy Dask frame, whose partitions are what `finish` makes of whole series.
 
-    `read` gives the tables in one of `frame`'s partitions. `meta` is an empty frame like those of `finish`.
+    `read` gives the tables in one of `frame`'s partitions, from that and its number.
+    `meta` is an empty frame like those of `finish`.
     """
     rows = frame.map_partitions(_Cut(settings, read, partitions), meta=_shuffled_rows(0, []), clear_divisions=True)
-    rows = rows.set_index("target", divisions=list(range(partitions + 1)))
+    rows = rows.set_index("target", divisions=list(range(partitions + 1)), shuffle_method=shuffle_method)
     return rows.map_partitions(_Gather(settings, finish, names_files), meta=meta, clear_divisions=True)

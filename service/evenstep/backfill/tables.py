@@ -20,6 +20,7 @@ from evenstep.formats.stated_zones import zone_of_type
 from evenstep.formats.wide_table import date_columns, melt
 
 TEXT = pa.large_string()
+_NAME_THE_COLUMNS = "to read only columns that all have, name them with time_column, id_column and value_columns"
 _SAMPLED_ROWS = 2**17
 
 
@@ -77,9 +78,9 @@ class InputTable:
 
     def sampled(self, is_whole: bool) -> "InputTable":
         """Unless the sample is to have every row, a copy of the first ones, so that the others can be freed."""
-        if is_whole or len(self.table) <= _SAMPLED_ROWS:
-            return self
-        rows = np.arange(_SAMPLED_ROWS)
+        return self if is_whole or len(self.table) <= _SAMPLED_ROWS else self.take(np.arange(_SAMPLED_ROWS))
+
+    def take(self, rows: Ints) -> "InputTable":
         return replace(self, table=self.table.take(rows), numbers=self.numbers[rows])
 
     def header(self) -> Header:
@@ -161,15 +162,21 @@ def _counts(name: str, headers: Sequence[Header]) -> bool:
     return len(kinds) == len(headers) or not all(pa.types.is_integer(kind) or is_text(kind) for kind in kinds)
 
 
-def check_names(header: Header, first: Header, expected: Iterable[str], others: Iterable[str] = ()) -> None:
+def check_names(
+    header: Header,
+    first: Header,
+    expected: Iterable[str],
+    others: Iterable[str] = (),
+    *,
+    advice: str = _NAME_THE_COLUMNS,
+) -> None:
     """`header` must have the `expected` columns, and `first` must have the `others`."""
     missing = [name for name in expected if name not in header.types]
     extra = [name for name in others if name not in first.types]
     if missing or extra:
         causes = [f"{verb} {listed(each)}" for verb, each in (("lacks", missing), ("adds", extra)) if each]
         raise InvalidInputError(
-            f"{header.name}: its columns differ from those of {first.name}: it {' and '.join(causes)}; "
-            "to read only columns that all have, name them with time_column, id_column and value_columns",
+            f"{header.name}: its columns differ from those of {first.name}: it {' and '.join(causes)}; {advice}",
             code="mismatched_files",
             column=(missing + extra)[0],
         )

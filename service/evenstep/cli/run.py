@@ -43,7 +43,8 @@ def _run_file(file: Path, arguments: RunArguments) -> Summary:
             progress.stage("drawing")
             readings = source.readings()
             draw(arguments.plot, readings, grid, source.explained() or result, source.query.in_zone(readings.zone))
-    return Summary.of(grid, result, source.ignored(), are_events=source.options.only == "events")
+    summary = Summary.of(grid, result, source.ignored(), are_events=source.options.only == "events")
+    return summary.advising(source.advice())
 
 
 @contextlib.contextmanager

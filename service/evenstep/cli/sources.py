@@ -18,10 +18,12 @@ from evenstep.core.arrays import Array, Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.options import MODEL_OPTIONS, Options
 from evenstep.core.readings import Faults, Readings
+from evenstep.core.steps import BUSINESS_DAY
 from evenstep.core.table import TEXT, TIME, Result, Table
 from evenstep.errors import SetupError
 from evenstep.formats.json_reply import errors_from_json
 from evenstep.formats.media import BodyFormat, Media, decode
+from evenstep.plan.empty_targets import find_empty_targets
 from evenstep.plan.event_table import EVENT_DTYPES
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
@@ -39,11 +41,12 @@ def returns_whole_grid(query: Query) -> bool:
 
 def grid_query(query: Query, requested: dict[str, object]) -> Query:
     """For the whole grid, as it is before the pipeline's model."""
-    return make_query(query.pipeline.without_model(), _grid_options(requested), query.now)
+    return make_query(query.pipeline.without_model(), _grid_options(requested, query), query.now)
 
 
-def _grid_options(requested: dict[str, object]) -> dict[str, object]:
-    return {name: value for name, value in requested.items() if name not in _POST_GRID_OPTIONS}
+def _grid_options(options: dict[str, object], query: Query) -> dict[str, object]:
+    dropped = _POST_GRID_OPTIONS if query.options.step == BUSINESS_DAY else _POST_GRID_OPTIONS | {"holidays"}
+    return {name: value for name, value in options.items() if name not in dropped}
 
 
 class Source(ABC):
@@ -75,10 +78,20 @@ class Source(ABC):
 
     def explained(self) -> Result | None:
         """Every row in the range asked for, with its band and reason. None if that adds nothing to `result`."""
-        hides = self.options.only or self.options.columns or not self.options.explain
-        if "explain" not in self.query.pipeline.option_names() or not hides:
+        names = self.query.pipeline.option_names()
+        is_forecast = "backtest" in names  # whose band needs no `explain`
+        hides = self.options.only or self.options.columns or not (self.options.explain or is_forecast)
+        if not hides or not (is_forecast or "explain" in names):
             return None
-        return self._explained({name: value for name, value in self._requested.items() if name not in _HIDING_OPTIONS})
+        options = {name: value for name, value in self._requested.items() if name not in _HIDING_OPTIONS}
+        return self._explained(options if is_forecast else options | {"explain": True})
+
+    def advice(self) -> str | None:
+        """For a forecast whose last rows look like future covariates."""
+        if "future_columns" not in self.query.pipeline.option_names():
+            return None
+        found = find_empty_targets(self.readings(), self.query)
+        return found.advice() if found else None
 
     @abstractmethod
     def _explained(self, options: dict[str, object]) -> Result: ...
@@ -118,7 +131,7 @@ class LocalSource(Source):
     def _explained(self, options: dict[str, object]) -> Result:
         pipeline = self.query.pipeline
         fixed = {name: value for name, value in pipeline.options.items() if name not in _HIDING_OPTIONS}
-        return self._run(make_query(replace(pipeline, options=fixed), options | {"explain": True}, self.query.now))
+        return self._run(make_query(replace(pipeline, options=fixed), options, self.query.now))
 
     def _run(self, query: Query) -> Result:
         readings = self.readings()
@@ -149,7 +162,7 @@ class RemoteSource(Source):
 
     def _explained(self, options: dict[str, object]) -> Result:
         # What the service's pipeline sets cannot be lifted.
-        return self._run_pipeline(options if "explain" in self._fixed else options | {"explain": True})
+        return self._run_pipeline({name: value for name, value in options.items() if name not in self._fixed})
 
     def _run_pipeline(self, requested: dict[str, object]) -> Result:
         # The reply is asked for in one plain form, and written here in the requested one.
@@ -163,12 +176,11 @@ class RemoteSource(Source):
 
     def grid(self) -> Result:
         # A query string cannot hold a table by column. Neither agg nor fill changes which cells are empty.
-        fixed = {
-            name: value
-            for name, value in self._fixed.items()
-            if name not in _POST_GRID_OPTIONS and not isinstance(value, dict)
-        }
-        return self._run("preprocess", fixed | _grid_options(self._requested))
+        fixed = {name: value for name, value in self._fixed.items() if not isinstance(value, dict)}
+        options = _grid_options(fixed | self._requested, self.query)
+        if self.options.covariates:  # they are values whatever they hold, which `preprocess` would not know
+            options["value_columns"] = self.readings().columns
+        return self._run("preprocess", options)
 
     def _run(self, pipeline: str, options: dict[str, Any], time_format: str = "iso") -> Result:
         self._progress.stage("waiting for the service")
@@ -185,6 +197,8 @@ class RemoteSource(Source):
             dtypes = {field.name: _DTYPES.get(field.type, TEXT) for field in fields}
         if asked.get("only") == "events":
             dtypes = {name: EVENT_DTYPES[name] for name in dtypes}
+        if asked.get("backtest") and "cutoff" in dtypes:
+            dtypes["cutoff"] = TIME
         return _result_of(document, dtypes, time_format)
 
     def _post(self, pipeline: str, options: dict[str, Any], accept: Media) -> httpx.Response:
@@ -195,13 +209,14 @@ class RemoteSource(Source):
 
 
 def _dtypes_of(series: list[dict[str, Any]]) -> dict[str, type]:
-    """By each column's first value that is not null. Only reasons and numbers can be null throughout."""
+    """By each column's first value that is not null. Only reasons, models and numbers can be null throughout."""
     names = series[0]["columns"]
     dtypes: dict[str, type] = {}
     for name in names:
         first = next((value for each in series for value in each["columns"][name] if value is not None), None)
         if first is None:
-            dtypes[name] = TEXT if name.endswith("_reason") and f"{name}_imputed" not in names else np.float64
+            is_text = name.endswith(("_reason", "_model")) and f"{name}_imputed" not in names
+            dtypes[name] = TEXT if is_text else np.float64
         else:
             dtypes[name] = TEXT if isinstance(first, str) else np.dtype(type(first)).type
     return dtypes

@@ -38,6 +38,8 @@ class Summary:
     """Events that are not over."""
     ignored: tuple[str, ...] = ()
     errors: dict[str, EvenstepError] = field(default_factory=dict)
+    advice: Counter[str] = field(default_factory=Counter)
+    """Each piece of advice, and for how many series it was given."""
     files: int | None = None
     """How many a backfill read."""
     passed_over: Sequence[str] = ()
@@ -55,6 +57,9 @@ class Summary:
             summary.flags = sum(int(table.columns[flag].sum()) for table in tables for flag in flags)
         return summary
 
+    def advising(self, advice: str | None) -> "Summary":
+        return replace(self, advice=Counter({advice: self.steps.total()})) if advice else self
+
     def merged(self, other: "Summary") -> "Summary":
         return replace(
             self,
@@ -66,6 +71,7 @@ class Summary:
             reasons=self.reasons + other.reasons,
             lasting=self.lasting + other.lasting,
             errors=self.errors | other.errors,
+            advice=self.advice + other.advice,
         )
 
     def __str__(self) -> str:
@@ -86,6 +92,8 @@ class Summary:
             lines["anomalies"] = f"{self.flags:,}"
         if self.ignored:
             lines["left out"] = listed(self.ignored)
+        if self.advice and 2 * self.advice.total() >= self.steps.total():
+            lines["note"] = self.advice.most_common(1)[0][0]
         if self.errors:
             causes = [str(error) for error in islice(self.errors.values(), _MAX_LISTED)]
             lines["skipped"] = "\n  ".join([f"{len(self.errors):,} series", *causes])

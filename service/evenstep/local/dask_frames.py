@@ -26,6 +26,7 @@ from evenstep.formats.column_names import ID_NAMES, TIME_NAMES, names_a_key, nam
 from evenstep.formats.columns import is_number
 from evenstep.formats.dataframes import as_table, frame_columns, frame_like
 from evenstep.formats.input_reply import InputColumns, at_input_dates, with_finer_times
+from evenstep.formats.roles import Roles
 from evenstep.local.portable import PortableQuery
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query
@@ -49,7 +50,8 @@ def transform_lazily(frame: Any, portable: PortableQuery, query: Query) -> Any:
     return map_series(frame, read, run, settings, partitions=frame.npartitions, meta=meta, names_files=False)
 
 
-def _read(partition: Any, options: Options, name: str = "a partition") -> list[InputTable]:
+def _read(partition: Any, number: int | None, options: Options) -> list[InputTable]:
+    name = "the frame's metadata" if number is None else f"partition {number}"
     return [InputTable.of_body(name, BodyTable(frame_columns(partition)), options)]
 
 
@@ -64,32 +66,43 @@ def _with_open_categories(meta: Any) -> Any:
 
 def _settle_by_types(like: Any, options: Options) -> Settings | None:
     """None unless the columns' names and types leave no doubt about their roles, or about the result's types."""
-    (empty,) = _read(like, options, "the frame's metadata")
+    (empty,) = _read(like, None, options)
     try:
         settings, _ = settle([empty], options, is_whole=False)
     except InvalidInputError:
         return None
-    roles = settings.roles
     types = settings.header.types
-    time = types[roles.time[0]]
-    has_time = options.time_column or fold(roles.time[0]) in TIME_NAMES or pa.types.is_timestamp(time)
-    has_ids = options.id_column is not None or all(
-        fold(name) in ID_NAMES or names_a_key(name) or names_a_subject(name) for name in roles.ids
-    )
-    others = [name for name in types if name not in (*roles.time, *roles.ids)]
-    if options.value_columns:
-        others = [name for name in others if name not in roles.values]
-    is_plain = all(is_number(types[name]) or pa.types.is_boolean(types[name]) for name in others)
-    has_parts = not options.time_column and any(time_part(name) for name in types if name != roles.time[0])
-    if not (has_time and has_ids and is_plain) or has_parts or (options.id_column is None and not roles.ids):
+    if not _are_certain(settings.roles, types, options) or not _holds_every_time(settings.roles, types, options):
         return None
-    if options.schema == "input":
-        holds_times = len(roles.time) == 1 and pa.types.is_timestamp(time)
-        if not holds_times or (options.step and options.step.length % UNITS[time.unit]):
-            return None
     # An empty column of objects has no type to agree with.
     unknown = {name: pa.null() for name in like.columns if like[name].dtype == object and name in types}
     return replace(settings, header=settings.header._replace(types=types | unknown))
+
+
+def _are_certain(roles: Roles, types: dict[str, pa.DataType], options: Options) -> bool:
+    """Text may turn out to hold numbers, states or times, and a column of hours may complete a date."""
+    time = roles.time[0]
+    if not options.time_column:
+        has_hours = any(time_part(name) in ("hour", "hour_ending") for name in types)
+        if has_hours or not (fold(time) in TIME_NAMES or pa.types.is_timestamp(types[time])):
+            return False
+    has_id = options.id_column is not None or any(fold(name) in ID_NAMES for name in roles.ids)
+    if has_id and options.value_columns:
+        return True
+    if not has_id and not all(names_a_key(name) or names_a_subject(name) for name in roles.ids):
+        return False
+    others = types.keys() - {*roles.time, *roles.ids, *(roles.values if options.value_columns else ())}
+    return all(is_number(types[name]) or pa.types.is_boolean(types[name]) for name in others)
+
+
+def _holds_every_time(roles: Roles, types: dict[str, pa.DataType], options: Options) -> bool:
+    """Whether the result's time column is sure to hold the grid's times."""
+    if options.schema != "input":
+        return True
+    kind = types[roles.time[0]]
+    if len(roles.time) > 1 or not pa.types.is_timestamp(kind):
+        return False
+    return options.step is None or options.step.length % UNITS[kind.unit] == 0
 
 
 def _sample(frame: Any, options: Options) -> tuple[list[InputTable], bool]:
@@ -104,7 +117,7 @@ def _sample(frame: Any, options: Options) -> tuple[list[InputTable], bool]:
         chosen = list(range(count))
         rows = max(4 * most_rows // count, _FEWEST_SAMPLED_ROWS)
         heads = dask.compute(*(dask.delayed(_head)(partition, rows) for partition in partitions))
-    tables = [_read(head, options, f"partition {at}")[0] for at, (head, _) in zip(chosen, heads, strict=True)]
+    tables = [_read(head, at, options)[0] for at, (head, _) in zip(chosen, heads, strict=True)]
     return tables, len(chosen) == count and all(length <= rows for _, length in heads)
 
 

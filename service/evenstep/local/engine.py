@@ -16,6 +16,7 @@ from evenstep.plan.job import Job
 from evenstep.plan.query import Query
 from evenstep.runtime.engine import Engine
 from evenstep.runtime.packed_job import PackedJob
+from evenstep.runtime.warm_up import open_engine
 
 # No other request waits, so slices need only bound the scratch memory.
 LOCAL_POLICY = BatchPolicy(max_series=8 * BatchPolicy().max_series, max_cells=4 * BatchPolicy().max_cells)
@@ -26,7 +27,7 @@ class LocalEngine:
 
     def __init__(self, config: Config, device: str) -> None:
         self.config = config
-        self.engine = Engine(config.pipelines.values(), device)
+        self.engine = (open_engine if device == "auto" else Engine)(config.pipelines.values(), device)
         # The CPU's kernels keep no state. A GPU's streams and graphs do.
         self.lock = threading.RLock() if self.engine.gpu else contextlib.nullcontext()
 

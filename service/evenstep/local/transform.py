@@ -15,6 +15,7 @@ from evenstep.formats.dataframes import Frame, as_table, frame_columns, frame_li
 from evenstep.formats.long_table import read_table
 from evenstep.local.engine import local_engine
 from evenstep.local.portable import PortableQuery
+from evenstep.plan.empty_targets import warn_of_empty_targets
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import make_query
 
@@ -67,6 +68,7 @@ def transform(
         result = transform_on_gpu(table, local, query, faults)
     if result is None:
         readings = read_table(frame_columns(table), query.options, faults)
+        warn_of_empty_targets(readings, query)
         job = plan_job(readings, query, NO_LIMITS, faults)
         result = frame_like(collected, to_arrow(local.run(job)), readings.source)
     SkippedSeriesWarning.issue(faults.errors)
@@ -83,7 +85,11 @@ def _collected(frame: Any) -> Any:
     if is_polars_lazyframe(frame):
         return frame.collect()
     datasets = sys.modules.get("pyarrow.dataset")
-    return frame.to_table() if datasets and isinstance(frame, datasets.Dataset | datasets.Scanner) else frame
+    if datasets and isinstance(frame, datasets.Dataset | datasets.Scanner):
+        from evenstep.local.datasets import read_dataset
+
+        return read_dataset(frame)
+    return frame
 
 
 def forecast_model(model: object, pipeline: str) -> str:

@@ -9,7 +9,7 @@ from evenstep.kernels.constants import CYCLIC_CELL_HOURS
 from evenstep.kernels.device import Agg, Device
 from evenstep.models.model import Call
 
-_TOTALS = ("sum", "count", "increase")
+TOTALS = ("sum", "count", "increase")
 
 
 def hide_partial_cells(
@@ -18,7 +18,7 @@ def hide_partial_cells(
     """Make those cells of value column `index` null. Gives what `restore_partial_cells` needs."""
     hidden = []
     for source, agg, zero_filled in call.sources[index]:
-        if agg in _TOTALS or _may_have_cyclic_cells(batch):
+        if agg in TOTALS or _may_have_cyclic_cells(batch):
             hidden.append(device.xp.empty((batch.shape.series, 2, 2)))
             readings = batch.edges, batch.times, batch.values[source]
             options = Agg[agg.upper()].value, zero_filled, first_too

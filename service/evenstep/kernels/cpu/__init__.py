@@ -11,6 +11,7 @@ from evenstep.kernels.cpu import (
     rows,
     scaling,
     smoothing,
+    stepping,
     tensors,
     windows,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "rows",
     "scaling",
     "smoothing",
+    "stepping",
     "tensors",
     "windows",
 ]

@@ -2,7 +2,7 @@
 
 Its state at a cell is a bounded past: the readings and window means of some seasons, the summaries of the last blocks,
 and the scores of the last QUIET cells. Each kernel is a step from that state to one cell's part of it, so cells can be
-computed in any grouping, or one at a time, with the same result.
+computed in any grouping with the same result. `stepping.py` takes them one at a time, for streams.
 """
 
 import numpy as np
@@ -13,13 +13,15 @@ from evenstep.core.reasons import Reason
 from evenstep.kernels import constants as c
 from evenstep.kernels.cpu import measures as m
 from evenstep.kernels.cpu.aggregate import edge_of
-from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, kernel, locate, uncounted, unsigned
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, uncounted, unsigned
 from evenstep.kernels.cpu.limits import CAUTIOUS_MEAN, HIGH, LEAST, LIMIT, LOW, TAIL_LIMIT, find_limits
 from evenstep.kernels.cpu.seasons import shifts_of
 
 # A cell has a score for each reason. It is negated where `direction` or `min_change` rules out a flag.
 _SPIKE, _SHIFT, _DRIFT, _NOISE, _SHAPE, _STUCK, _SILENT = (reason - 1 for reason in Reason)
-_REASON_COUNT = len(Reason)
+
+Scored = tuple[float, float, float, float]
+"""A cell's highest score, its expected value, and the room below and above that."""
 
 
 @uncounted
@@ -62,11 +64,81 @@ def _score(size: float, limit: float) -> float:
 
 
 @uncounted
-def _silent_for(s: Array, edges: Array, last_reading: int, t: int) -> float:
-    """From the end of the last reading's cell to the end of this one, or to `end` if that is sooner."""
+def score_cell(
+    x: Array,
+    latest: Array,
+    found: Array,
+    shifts: Array,
+    season: int,
+    limits: Array,
+    t: int,
+    measures: Array,
+    repeats: int,
+    direction: int,
+    min_change: float,
+    ranked: Array,
+    scores: Array,
+) -> Scored:
+    """`measures` and `scores` are this cell's. The scores must be zero, and stay so if it has no reading."""
+    expected, below, above = _band(x, latest, found, shifts, season, limits, t, ranked)
+    if latest[t] != t:
+        return 0.0, expected, below, above
+    spike = _score(x[t] - expected, above if x[t] > expected else below)
+    noise = _score(measures[m.NOISE], limits[m.NOISE, LIMIT])
+    shape = _score(measures[m.SHAPE], limits[m.SHAPE, LIMIT])
+    stuck = _score(repeats, limits[m.RUN, LIMIT]) if limits[m.RUN, LIMIT] < c.LONGEST_RUN else 0.0
+
+    # A shift also moves the measure of drift, so it is a drift only if the quicker measures are low.
+    jump = _score(measures[m.JUMP], limits[m.JUMP, LIMIT])
+    shift = _score(measures[m.SHIFT], limits[m.SHIFT, LIMIT])
+    drift = _score(measures[m.DRIFT], limits[m.DRIFT, LIMIT])
+    moved = max(jump, shift, drift)
+    lead = m.DRIFT if drift == moved else m.SHIFT if shift == moved else m.JUMP
+    if moved > c.AT_LIMIT:  # a level that has moved does not teach the expected value
+        gap = c.DRIFT_GAP if lead == m.DRIFT else c.SHIFT_GAP if lead == m.SHIFT else c.JUMP_GAP
+        level = found[t, m.SHORT_MEAN] - m.departure(found, shifts, season, m.SHORT_MEAN, t, gap, ranked)
+        expected = level if level == level else expected
+
+    change = x[t] - expected
+    sign = 1 if abs(change) >= min_change and (direction == 0 or direction * change > 0) else -1
+    level_sign = -1 if direction * measures[lead] < 0 else sign
+    scores[_SPIKE] = sign * spike
+    scores[_SHIFT if max(jump, shift) > c.SHIFT_SHARE * drift else _DRIFT] = level_sign * moved
+    scores[_NOISE] = sign * noise
+    scores[_SHAPE] = sign * shape
+    scores[_STUCK] = stuck
+    return max(spike, moved, noise, shape, stuck), expected, below, above
+
+
+@inlined
+def write_scored(
+    out: Array, at: int, scored: Scored, threshold: float, direction: int, min_change: float, explains: bool
+) -> None:
+    """`out` has rows for the score and the expected value, and if it `explains`, for the lower and upper bound."""
+    score, expected, below, above = scored
+    scale = threshold / c.AT_LIMIT
+    out[0, at] = score
+    out[1, at] = finite_or_nan(expected)
+    if explains and direction <= 0:
+        out[2, at] = finite_or_nan(expected - max(below * scale, min_change))
+    if explains and direction >= 0:
+        out[3, at] = finite_or_nan(expected + max(above * scale, min_change))
+
+
+@uncounted
+def _silent_for(s: Array, edges: Array, since: int, t: int) -> float:
+    """To the end of this cell, or to `end` if that is sooner."""
     until = edge_of(s, edges, t + 1) if s.end == NO_BOUND else min(edge_of(s, edges, t + 1), s.end)
-    since = edge_of(s, edges, last_reading + 1)
     return float(unsigned(max(until, since)) - unsigned(since))
+
+
+@uncounted
+def score_silence(s: Array, edges: Array, since: int, t: int, silence: float, scores: Array, out: Array) -> None:
+    """For an empty cell. `since` is the end of the last reading's cell."""
+    if _silent_for(s, edges, since, t) >= silence:
+        out[0, s.cell_at + t] = c.AT_LIMIT * _silent_for(s, edges, since, t) / silence
+        # Abnormal at any threshold. The two values tell the cell that reaches `silence` from those after it.
+        scores[_SILENT] = 1.0 if _silent_for(s, edges, since, t - 1) >= silence else 2.0
 
 
 @kernel(ns_per_cell=200)
@@ -90,11 +162,9 @@ def score_anomalies(
     out: Array,
     cells: int,
 ) -> None:
-    """`out` has rows of `cells`: the score and the expected value, and if it `explains`, the lower and upper bound."""
     measures = np.empty((TILE, m.MEASURE_COUNT))
     limits = np.empty((m.MEASURE_COUNT, 3))
     ranked = np.empty(c.MOST_SEASONS)
-    each = np.empty(_REASON_COUNT)
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
@@ -104,7 +174,8 @@ def score_anomalies(
         scores = cells_of(s, all_scores)
         shifts = shifts_of(s, edges)
         season = max(s.season, 1)
-        scale = (threshold if threshold >= 0 else s.threshold) / c.AT_LIMIT
+        own_threshold = threshold if threshold >= 0 else s.threshold
+        blocks = summaries[s.tile_at * (TILE // c.BLOCK) :]
         scores[start:stop] = 0.0
         out[: 4 if explains else 2, s.cell_at + start : s.cell_at + stop] = np.nan
         start = max(start, s.cells - s.rows - c.SCORED_BEFORE)
@@ -116,47 +187,13 @@ def score_anomalies(
             at = s.cell_at + t
             if t >= warm:
                 if t == warm or t % c.BLOCK == 0:
-                    find_limits(summaries[s.tile_at * (TILE // c.BLOCK) :], t // c.BLOCK, season, limits)
-                expected, below, above = _band(x, latest, found, shifts, season, limits, t, ranked)
-                each[:] = 0.0
-                if latest[t] == t:
-                    i = t - warm
-                    each[_SPIKE] = _score(x[t] - expected, above if x[t] > expected else below)
-                    each[_NOISE] = _score(measures[i, m.NOISE], limits[m.NOISE, LIMIT])
-                    each[_SHAPE] = _score(measures[i, m.SHAPE], limits[m.SHAPE, LIMIT])
-                    if limits[m.RUN, LIMIT] < c.LONGEST_RUN:
-                        each[_STUCK] = _score(m.repeats(x, latest, t), limits[m.RUN, LIMIT])
-
-                    # A shift also moves the measure of drift, so it is a drift only if the quicker measures are low.
-                    jump = _score(measures[i, m.JUMP], limits[m.JUMP, LIMIT])
-                    shift = _score(measures[i, m.SHIFT], limits[m.SHIFT, LIMIT])
-                    drift = _score(measures[i, m.DRIFT], limits[m.DRIFT, LIMIT])
-                    moved = max(jump, shift, drift)
-                    each[_SHIFT if max(jump, shift) > c.SHIFT_SHARE * drift else _DRIFT] = moved
-                    lead = m.DRIFT if drift == moved else m.SHIFT if shift == moved else m.JUMP
-                    if moved > c.AT_LIMIT:  # a level that has moved does not teach the expected value
-                        gap = c.DRIFT_GAP if lead == m.DRIFT else c.SHIFT_GAP if lead == m.SHIFT else c.JUMP_GAP
-                        level = found[t, m.SHORT_MEAN] - m.departure(
-                            found, shifts, season, m.SHORT_MEAN, t, gap, ranked
-                        )
-                        expected = level if level == level else expected
-
-                    change = x[t] - expected
-                    may_flag = abs(change) >= min_change and (direction == 0 or direction * change > 0)
-                    for reason in range(_SILENT):
-                        is_level = _SHIFT <= reason <= _DRIFT
-                        is_allowed = may_flag and not (is_level and direction * measures[i, lead] < 0)
-                        scores[t, reason] = each[reason] if is_allowed or reason == _STUCK else -each[reason]
-                out[0, at] = each.max()
-                out[1, at] = finite_or_nan(expected)
-                if explains and direction <= 0:
-                    out[2, at] = finite_or_nan(expected - max(below * scale, min_change))
-                if explains and direction >= 0:
-                    out[3, at] = finite_or_nan(expected + max(above * scale, min_change))
-            if silence > 0 and imputed[at] and _silent_for(s, edges, latest[t], t) >= silence:
-                out[0, at] = c.AT_LIMIT * _silent_for(s, edges, latest[t], t) / silence
-                # Abnormal at any threshold. The two values tell the cell that reaches `silence` from those after it.
-                scores[t, _SILENT] = 1.0 if _silent_for(s, edges, latest[t], t - 1) >= silence else 2.0
+                    find_limits(blocks[: t // c.BLOCK], t // c.BLOCK, season, limits)
+                repeats = m.repeats(x, latest, t) if limits[m.RUN, LIMIT] < c.LONGEST_RUN and latest[t] == t else 0
+                past = x, latest, found, shifts, season, limits
+                scored = score_cell(*past, t, measures[t - warm], repeats, direction, min_change, ranked, scores[t])
+                write_scored(out, at, scored, own_threshold, direction, min_change, explains)
+            if silence > 0 and imputed[at]:
+                score_silence(s, edges, edge_of(s, edges, latest[t] + 1), t, silence, scores[t], out)
 
 
 @uncounted
@@ -189,27 +226,33 @@ def _is_explained(scores: Array, t: int, reason: int, threshold: float) -> bool:
     return False
 
 
+@inlined
+def flag_cell(scores: Array, t: int, threshold: float) -> tuple[bool, int]:
+    """Whether it is flagged, and its `Reason` or 0: that of its flag, or else of its highest abnormal score."""
+    threshold *= c.TIE
+    chosen = _SILENT if scores[t, _SILENT] else -1
+    is_flagged = scores[t, _SILENT] > 1
+    for reason in range(_SILENT):
+        if is_flagged or scores[t, reason] <= threshold:
+            continue
+        if reason == _SHAPE and _has_other_cause(scores, t, threshold):
+            continue
+        is_flagged = not _is_explained(scores, t, reason, threshold)
+        if is_flagged or chosen < 0 or scores[t, reason] > scores[t, chosen]:
+            chosen = reason
+    return is_flagged, chosen + 1
+
+
 @kernel(ns_per_cell=5)
 def flag_onsets(
     first: int, last: int, series: Array, all_scores: Array, given: float, flags: Array, explains: bool, reasons: Array
 ) -> None:
-    """If it `explains`, each abnormal cell gets a reason: that of its flag, or else of its highest score."""
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
         scores = cells_of(s, all_scores)
-        threshold = (given if given >= 0 else s.threshold) * c.TIE
+        threshold = given if given >= 0 else s.threshold
         for t in range(start, stop):
-            chosen = _SILENT if scores[t, _SILENT] else -1
-            is_flagged = scores[t, _SILENT] > 1
-            for reason in range(_SILENT):
-                if is_flagged or scores[t, reason] <= threshold:
-                    continue
-                if reason == _SHAPE and _has_other_cause(scores, t, threshold):
-                    continue
-                is_flagged = not _is_explained(scores, t, reason, threshold)
-                if is_flagged or chosen < 0 or scores[t, reason] > scores[t, chosen]:
-                    chosen = reason
-            flags[s.cell_at + t] = is_flagged
+            flags[s.cell_at + t], reason = flag_cell(scores, t, threshold)
             if explains:
-                reasons[s.cell_at + t] = chosen + 1
+                reasons[s.cell_at + t] = reason

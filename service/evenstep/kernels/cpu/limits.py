@@ -79,9 +79,12 @@ def _without_wild_blocks(summaries: Array, ranked: Array) -> Array:
 
 @compiled
 def find_limits(summaries: Array, block: int, season: int, limits: Array) -> None:
-    """Fill `limits`, a row for each measure. A limit is NaN while too few blocks have that measure."""
+    """Fill `limits`, a row for each measure, from `summaries` that end with the block before this one.
+
+    A limit is NaN while too few blocks have that measure.
+    """
     ranked = np.empty(c.USUAL_BLOCKS)
-    summaries = _without_wild_blocks(summaries[max(block - c.USUAL_BLOCKS - 1, 0) : block], ranked)
+    summaries = _without_wild_blocks(summaries[-c.USUAL_BLOCKS - 1 :], ranked)
     seasoned = block - 2 - (season + c.SHIFT_GAP + 2 * c.WINDOW) // c.BLOCK
     block = len(summaries)
     low, high = _range(summaries[max(block - c.USUAL_BLOCKS, 0) : block])

@@ -8,13 +8,14 @@ import numpy as np
 from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE
 from evenstep.kernels.constants import HISTORY, MATCHED_BEFORE, TIE, WARM_UP, WINDOW
-from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate
+from evenstep.kernels.cpu.launch import cells_of, inlined, kernel, locate, uncounted, unsigned
 from evenstep.kernels.device import Found
 
 _DISTANCE = int(Found.DISTANCE)
 _CHANGE = int(Found.CHANGE)
 _HALO = WINDOW - 1
-_DOUBLINGS = WINDOW.bit_length() - 1
+_PARTS = WINDOW // 8
+assert _PARTS == 4, "the sums are written out for this window"
 
 
 @kernel(ns_per_cell=2)
@@ -43,31 +44,35 @@ def hold_readings(
             latest[at] = cell
 
 
-@compiled
+@inlined
+def _sum_of_four(terms: Array, at: int, stride: int) -> float:
+    return float((terms[at] + terms[at + stride]) + (terms[at + 2 * stride] + terms[at + 3 * stride]))
+
+
+@uncounted
 def _search(past: Array, weights: Array, size: int, lags: int, sums: Array, best: Array, matches: Array) -> None:
     """For a tile's cells, the least squared distance from the window ending there to an earlier one."""
     now = past[HISTORY:]
     width = size + _HALO
+    terms, of_four, of_sixteen = sums[0], sums[1], sums[2]
     best[:] = np.inf
     matches[:] = 0
     for lag in range(WINDOW, lags + 1):  # a match may not overlap its window
         then = past[HISTORY - lag :]
-        terms = sums[0]
         for i in range(width):
             terms[i] = weights[i] * (now[i] - then[i]) ** 2
-        for level in range(_DOUBLINGS):
-            left = sums[level]
-            right = sums[level, 1 << level :]
-            terms = sums[level + 1]
-            for i in range(width - (2 << level) + 1):
-                terms[i] = left[i] + right[i]
+        for i in range(width - 3):
+            of_four[i] = _sum_of_four(terms, i, 1)
+        for i in range(width - 15):
+            of_sixteen[i] = _sum_of_four(of_four, i, 4)
         for i in range(size):
-            closer = terms[i] * TIE < best[i]
-            best[i] = terms[i] if closer else best[i]
+            total = of_sixteen[i] + of_sixteen[i + 16]
+            closer = total * TIE < best[i]
+            best[i] = total if closer else best[i]
             matches[i] = lag if closer else matches[i]
 
 
-@compiled
+@uncounted
 def _follow(x: Array, latest: Array, cell: int, lag: int, squares: float) -> tuple[float, float]:
     """A match's distance, and the next change: what followed the match, weighted by how well the match fits."""
     count = 0.0
@@ -87,12 +92,67 @@ def _follow(x: Array, latest: Array, cell: int, lag: int, squares: float) -> tup
     return np.sqrt(squares / count), trust * (x[cell + 1 - lag] - x[cell] + shift)
 
 
+@inlined
+def _four_terms(now: Array, weights: Array, then: Array, at: int, i: int) -> float:
+    a = weights[i] * (now[i] - then[at + i]) ** 2
+    b = weights[i + 1] * (now[i + 1] - then[at + i + 1]) ** 2
+    c = weights[i + 2] * (now[i + 2] - then[at + i + 2]) ** 2
+    d = weights[i + 3] * (now[i + 3] - then[at + i + 3]) ** 2
+    return float((a + b) + (c + d))
+
+
+@uncounted
+def _compare_eight(x: Array, latest: Array, start: int, then: Array, out: Array) -> None:
+    """The eight cells from `start`, with each eight of `then`. As tuples, they stay in registers."""
+    a = x[start:]
+    now = a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]
+    b = latest[start:]
+    weights = (
+        1.0 * (b[0] == start),
+        1.0 * (b[1] == start + 1),
+        1.0 * (b[2] == start + 2),
+        1.0 * (b[3] == start + 3),
+        1.0 * (b[4] == start + 4),
+        1.0 * (b[5] == start + 5),
+        1.0 * (b[6] == start + 6),
+        1.0 * (b[7] == start + 7),
+    )
+    for at in range(len(out)):
+        out[at] = _four_terms(now, weights, then, at, 0) + _four_terms(now, weights, then, at, 4)
+
+
+SCRATCH_FOR_ONE_CELL = _PARTS, HISTORY + 8
+
+
+@uncounted
+def match_window(x: Array, latest: Array, t: int, parts: Array) -> tuple[float, float]:
+    """The distance and the change that `match_windows` finds, for one cell. The sums are added in the same order."""
+    longest = min(HISTORY, t - _HALO)
+    count = longest - _HALO
+    if count < 1:
+        return np.nan, np.nan
+    for part in range(_PARTS):
+        start = t - _HALO + 8 * part
+        _compare_eight(x, latest, start, x[start - longest :], parts[part, :count])
+    sums, second, third, fourth = parts[0], parts[1], parts[2], parts[3]
+    for at in range(count):
+        sums[at] = (sums[at] + second[at]) + (third[at] + fourth[at])
+    best = np.inf
+    match = 0
+    for lag in range(WINDOW, longest + 1):
+        total = sums[unsigned(longest - lag)]
+        if total < best and total * TIE < best:
+            best = total
+            match = lag
+    return _follow(x, latest, t, match, best) if match else (np.nan, np.nan)
+
+
 @kernel(ns_per_cell=500)
 def match_windows(first: int, last: int, series: Array, held: Array, all_latest: Array, all_found: Array) -> None:
     """The distance and the change are NaN with no match, and in tiles too early to bear on the returned rows."""
     past = np.empty(HISTORY + _HALO + TILE)
     weights = np.empty(_HALO + TILE)
-    sums = np.empty((_DOUBLINGS + 1, _HALO + TILE))
+    sums = np.empty((3, _HALO + TILE))
     best = np.empty(TILE)
     matches = np.empty(TILE, np.int64)
     for tile in range(first, last):

@@ -20,7 +20,7 @@ from evenstep.kernels.constants import (
     SHORT_WINDOW,
     WINDOW,
 )
-from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, locate, uncounted
+from evenstep.kernels.cpu.launch import cells_of, compiled, inlined, kernel, locate, uncounted
 from evenstep.kernels.cpu.seasons import shift_at, shifts_of
 from evenstep.kernels.device import Found, Measure
 
@@ -35,10 +35,49 @@ def _reading_before(latest: Array, cell: int) -> int:
     return int(latest[cell - 1]) if cell > 0 else -1
 
 
+@inlined
+def _window_terms(x: Array, latest: Array, t: int) -> tuple[float, float, float, float]:
+    """A cell's part in the sums of its windows: a median and its weight, then a step and its weight."""
+    a = _reading_before(latest, t)
+    b = _reading_before(latest, a)
+    if latest[t] != t or b < 0 or t - b > WINDOW:
+        return 0.0, 0.0, 0.0, 0.0
+    median = max(min(x[t], x[a]), min(max(x[t], x[a]), x[b]))
+    c = _reading_before(latest, b)
+    if c < 0 or t - c > WINDOW:
+        return median, 1.0, 0.0, 0.0
+    return median, 1.0, min(abs(x[t] - x[a]), abs(x[b] - x[c])), 1.0
+
+
+@inlined
+def _mean(total: float, count: float, fewest: int) -> float:
+    return total / count if count >= fewest else np.nan
+
+
+@inlined
+def _store_means(x: Array, latest: Array, found: Array, t: int, sums: tuple[float, float, float, float]) -> None:
+    found[t, READING] = x[t] if latest[t] == t else np.nan
+    found[t, MEAN] = _mean(sums[0], sums[1], WINDOW // 2) if t > WINDOW else np.nan
+    found[t, ROUGHNESS] = _mean(sums[2], sums[3], WINDOW // 2)
+
+
+@uncounted
+def average_window(x: Array, latest: Array, found: Array, t: int) -> None:
+    """What `average_windows` finds, for one cell."""
+    sums = 0.0, 0.0, 0.0, 0.0
+    for lag in range(WINDOW):
+        if lag <= t:
+            terms = _window_terms(x, latest, t - lag)
+            sums = sums[0] + terms[0], sums[1] + terms[1], sums[2] + terms[2], sums[3] + terms[3]
+        if lag == SHORT_WINDOW - 1:
+            found[t, SHORT_MEAN] = _mean(sums[0], sums[1], lag)
+    _store_means(x, latest, found, t, sums)
+
+
 @kernel(ns_per_cell=40)
 def average_windows(first: int, last: int, series: Array, held: Array, all_latest: Array, all_found: Array) -> None:
     """Each mean is NaN unless its window lies on the grid, and most of its cells have readings."""
-    terms = np.empty((4, _HALO + TILE))  # a median and its weight, then a step and its weight
+    terms = np.empty((4, _HALO + TILE))
     sums = np.empty((4, TILE))
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
@@ -48,16 +87,8 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
         found = cells_of(s, all_found)
         terms[:] = 0.0
         for t in range(max(start - _HALO, 0), stop):
-            a = _reading_before(latest, t)
-            b = _reading_before(latest, a)
-            c = _reading_before(latest, b)
             at = t - start + _HALO
-            if latest[t] == t and b >= 0 and t - b <= WINDOW:
-                terms[0, at] = max(min(x[t], x[a]), min(max(x[t], x[a]), x[b]))
-                terms[1, at] = 1.0
-                if c >= 0 and t - c <= WINDOW:
-                    terms[2, at] = min(abs(x[t] - x[a]), abs(x[b] - x[c]))
-                    terms[3, at] = 1.0
+            terms[0, at], terms[1, at], terms[2, at], terms[3, at] = _window_terms(x, latest, t)
         sums[:] = 0.0
         for lag in range(WINDOW):
             for kind in range(4):
@@ -67,13 +98,9 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
                     total[i] += earlier[i]
             if lag == SHORT_WINDOW - 1:
                 for i in range(stop - start):
-                    found[start + i, SHORT_MEAN] = sums[0, i] / sums[1, i] if sums[1, i] >= lag else np.nan
+                    found[start + i, SHORT_MEAN] = _mean(sums[0, i], sums[1, i], lag)
         for i in range(stop - start):
-            found[start + i, READING] = x[start + i] if latest[start + i] == start + i else np.nan
-            found[start + i, MEAN] = (
-                sums[0, i] / sums[1, i] if 2 * sums[1, i] >= WINDOW and start + i > WINDOW else np.nan
-            )
-            found[start + i, ROUGHNESS] = sums[2, i] / sums[3, i] if 2 * sums[3, i] >= WINDOW else np.nan
+            _store_means(x, latest, found, start + i, (sums[0, i], sums[1, i], sums[2, i], sums[3, i]))
 
 
 @uncounted
@@ -96,19 +123,32 @@ def _spans_clock_change(shifts: Array, t: int, gap: int) -> bool:
     return len(shifts) > 0 and shift_at(shifts, t) != shift_at(shifts, t - gap - WINDOW)
 
 
+@inlined
+def season_period(season: int, gap: int) -> int:
+    """Whole seasons, so that the windows of a move and of the one that it is compared with do not overlap."""
+    return (gap + WINDOW + season - 1) // season * season
+
+
+@inlined
+def earlier_cell(shifts: Array, period: int, t: int, back: int) -> int:
+    """The cell at this time of the season, so many periods back. -1 if that is too far."""
+    then = t - back * period
+    if then < 0 or (back > 3 and back * period > HISTORY):
+        return -1
+    return max(min(then + shift_at(shifts, t) - shift_at(shifts, then), t - 1), 0) if len(shifts) else then
+
+
 @uncounted
 def _rank_earlier_moves(found: Array, shifts: Array, season: int, near: int, t: int, gap: int, ranked: Array) -> int:
     """Put in order the moves at this time of past seasons. Gives how many are known."""
-    period = (gap + WINDOW + season - 1) // season * season  # whole seasons, so that the windows do not overlap
+    period = season_period(season, gap)
     count = 0
     for back in range(1, MOST_SEASONS + 1):
-        then = t - back * period
-        if then < 0 or (back > 3 and back * period > HISTORY):
+        then = earlier_cell(shifts, period, t, back)
+        if then < 0:
             break
-        if len(shifts):
-            then = min(then + shift_at(shifts, t) - shift_at(shifts, then), t - 1)
-            if _spans_clock_change(shifts, then, gap):
-                continue
+        if _spans_clock_change(shifts, then, gap):
+            continue
         move = _move(found, near, then, gap)
         if move == move:
             insert_in_order(ranked, count, move)
@@ -204,11 +244,36 @@ def measure_cells(
             out[i, RUN] = repeats(x, latest, before)
 
 
+NO_TOTALS = 0.0, 0.0, np.inf, -np.inf
+"""One measure over some cells: how many have it, their sum, the lowest and the highest."""
+Totals = tuple[float, float, float, float]
+
+
+@inlined
+def add_to_totals(totals: Totals, measures: Array, i: int, measure: int) -> Totals:
+    size = measures[i, measure] if measure == VALUE else abs(measures[i, measure])
+    if not abs(size) < np.inf:
+        return totals
+    count, total, low, high = totals
+    # Predicting an old spike again would make one wild reading count as two.
+    peak = min(size, abs(measures[i, LAST])) if measure == MATCHED else size
+    return count + 1, total + size, min(low, size), max(high, peak)
+
+
+@inlined
+def summary_of(totals: Totals, measure: int) -> tuple[float, float]:
+    """Its mean size and its peak, or NaN. Of VALUE, the negated lowest and the highest."""
+    count, total, low, high = totals
+    if count == 0:
+        return np.nan, np.nan
+    return -low if measure == VALUE else total / count, high
+
+
 @kernel(ns_per_cell=100)
 def summarise_blocks(
     first: int, last: int, series: Array, edges: Array, held: Array, all_latest: Array, all_found: Array, out: Array
 ) -> None:
-    """[block, measure]: its mean size and its peak, or NaN. Of VALUE, the negated lowest and the highest."""
+    """`out` is [block, measure, mean or peak]."""
     measures = np.empty((TILE, MEASURE_COUNT))
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
@@ -217,18 +282,8 @@ def summarise_blocks(
         measure_cells(*past, shifts_of(s, edges), max(s.season, 1), start, stop, measures)
         for block in range(TILE // BLOCK):
             for measure in range(MEASURE_COUNT):
-                count = 0
-                total = 0.0
-                low = np.inf
-                high = -np.inf
+                totals = NO_TOTALS
                 for i in range(block * BLOCK, (block + 1) * BLOCK):
-                    size = measures[i, measure] if measure == VALUE else abs(measures[i, measure])
-                    if abs(size) < np.inf:
-                        count += 1
-                        total += size
-                        low = min(low, size)
-                        # Predicting an old spike again would make one wild reading count as two.
-                        high = max(high, min(size, abs(measures[i, LAST])) if measure == MATCHED else size)
+                    totals = add_to_totals(totals, measures, i, measure)
                 at = tile * (TILE // BLOCK) + block
-                out[at, measure, 0] = np.nan if count == 0 else -low if measure == VALUE else total / count
-                out[at, measure, 1] = np.nan if count == 0 else high
+                out[at, measure, 0], out[at, measure, 1] = summary_of(totals, measure)

@@ -6,8 +6,8 @@ typedef float Scores[REASON_COUNT];
 
 struct Band { double expected, below, above; };
 
-__device__ inline Band band_at(const Past& past, const Limits& limits, i64 t) {
-  const double* x = past.x;
+template <class AnyPast> __device__ Band band_at(const AnyPast& past, const Limits& limits, i64 t) {
+  const auto& x = past.x;
   int best = -1;
   double expected = x[t - 1];
   for (int predictor = 0; predictor < MEASURE_SHAPE; ++predictor) {
@@ -40,10 +40,66 @@ __device__ inline double score_of(double size, double limit) {
   return limit >= 0 && score >= 0 ? score : 0;
 }
 
-__device__ inline double silent_for(const Series& s, const i64* edges, i64 last_reading, i64 t) {
+// Which departures are flagged.
+struct Sensitivity { double threshold; i64 direction; double min_change; };
+
+// `measure` gives this cell's by number. `scores` must be zero. `out` is the cell's place in the first of its rows.
+template <class AnyPast, class MeasureOf>
+__device__ void score_cell(const AnyPast& past, const Limits& limits, i64 t, MeasureOf measure, int repeats,
+                           Sensitivity wanted, float* scores, bool explains, double* out, i64 cells) {
+  Band band = band_at(past, limits, t);
+  double highest = 0;
+  if (past.latest[t] == t) {
+    double value = past.x[t];
+    double each[SILENT] = {};
+    each[SPIKE] = score_of(value - band.expected, value > band.expected ? band.above : band.below);
+    each[NOISE] = score_of(measure(MEASURE_NOISE), limits.limit[MEASURE_NOISE]);
+    each[SHAPE] = score_of(measure(MEASURE_SHAPE), limits.limit[MEASURE_SHAPE]);
+    if (limits.limit[MEASURE_RUN] < LONGEST_RUN) each[STUCK] = score_of(repeats, limits.limit[MEASURE_RUN]);
+
+    double jumped = measure(MEASURE_JUMP);
+    double shifted = measure(MEASURE_SHIFT);
+    double drifted = measure(MEASURE_DRIFT);
+    double jump = score_of(jumped, limits.limit[MEASURE_JUMP]);
+    double shift = score_of(shifted, limits.limit[MEASURE_SHIFT]);
+    double drift = score_of(drifted, limits.limit[MEASURE_DRIFT]);
+    double moved = fmax(fmax(jump, shift), drift);
+    if (fmax(jump, shift) > SHIFT_SHARE * drift) each[SHIFT] = moved;
+    else each[DRIFT] = moved;
+    double lead = drift == moved ? drifted : shift == moved ? shifted : jumped;
+    if (moved > AT_LIMIT) {
+      int gap = drift == moved ? DRIFT_GAP : shift == moved ? SHIFT_GAP : JUMP_GAP;
+      double level = past.found[t][FOUND_SHORT_MEAN] - past.departure(FOUND_SHORT_MEAN, t, gap);
+      if (!isnan(level)) band.expected = level;
+    }
+
+    double change = value - band.expected;
+    bool may_flag = fabs(change) >= wanted.min_change && (wanted.direction == 0 || wanted.direction * change > 0);
+    for (int reason = 0; reason < SILENT; ++reason) {
+      bool is_allowed = may_flag && !((reason == SHIFT || reason == DRIFT) && wanted.direction * lead < 0);
+      scores[reason] = is_allowed || reason == STUCK ? each[reason] : -each[reason];
+      highest = fmax(highest, each[reason]);
+    }
+  }
+  double scale = wanted.threshold / AT_LIMIT;
+  out[0] = highest;
+  out[cells] = finite_or_nan(band.expected);
+  if (explains && wanted.direction <= 0)
+    out[2 * cells] = finite_or_nan(band.expected - fmax(band.below * scale, wanted.min_change));
+  if (explains && wanted.direction >= 0)
+    out[3 * cells] = finite_or_nan(band.expected + fmax(band.above * scale, wanted.min_change));
+}
+
+__device__ inline double silent_for(const Series& s, const i64* edges, i64 since, i64 t) {
   i64 until = s.end == NO_BOUND ? edge(s, edges, t + 1) : min(edge(s, edges, t + 1), s.end);
-  i64 since = edge(s, edges, last_reading + 1);
   return (double)((u64)max(until, since) - (u64)since);
+}
+
+__device__ inline void score_silence(const Series& s, const i64* edges, i64 since, i64 t, double silence, float* scores,
+                                     double* out) {
+  if (silent_for(s, edges, since, t) < silence) return;
+  *out = AT_LIMIT * silent_for(s, edges, since, t) / silence;
+  scores[SILENT] = silent_for(s, edges, since, t - 1) >= silence ? 1 : 2;
 }
 
 KERNEL(score_anomalies, const i64* edges, const double* held, const bool* imputed, const i64* latest,
@@ -70,54 +126,15 @@ KERNEL(score_anomalies, const i64* edges, const double* held, const bool* impute
   for (int reason = 0; reason < REASON_COUNT; ++reason) scores[reason] = 0;
   for (int row = 0; row < (explains ? 4 : 2); ++row) out[row * cells + p.at] = NULL_VALUE;
   if (t < scored_from) return;
-  Past past(s, edges, held, latest, found);
+  BatchPast past = past_of(s, edges, held, latest, found);
   if (t >= warm) {
-    Band band = band_at(past, limits, t);
-    double highest = 0;
-    if (past.latest[t] == t) {
-      double value = past.x[t];
-      double each[SILENT] = {};
-      each[SPIKE] = score_of(value - band.expected, value > band.expected ? band.above : band.below);
-      each[NOISE] = score_of(past.measure(t, MEASURE_NOISE), limits.limit[MEASURE_NOISE]);
-      each[SHAPE] = score_of(past.measure(t, MEASURE_SHAPE), limits.limit[MEASURE_SHAPE]);
-      if (limits.limit[MEASURE_RUN] < LONGEST_RUN) each[STUCK] = score_of(past.repeats(t), limits.limit[MEASURE_RUN]);
-
-      double jumped = past.measure(t, MEASURE_JUMP);
-      double shifted = past.measure(t, MEASURE_SHIFT);
-      double drifted = past.measure(t, MEASURE_DRIFT);
-      double jump = score_of(jumped, limits.limit[MEASURE_JUMP]);
-      double shift = score_of(shifted, limits.limit[MEASURE_SHIFT]);
-      double drift = score_of(drifted, limits.limit[MEASURE_DRIFT]);
-      double moved = fmax(fmax(jump, shift), drift);
-      if (fmax(jump, shift) > SHIFT_SHARE * drift) each[SHIFT] = moved;
-      else each[DRIFT] = moved;
-      double lead = drift == moved ? drifted : shift == moved ? shifted : jumped;
-      if (moved > AT_LIMIT) {
-        int gap = drift == moved ? DRIFT_GAP : shift == moved ? SHIFT_GAP : JUMP_GAP;
-        double level = past.found[t][FOUND_SHORT_MEAN] - past.departure(FOUND_SHORT_MEAN, t, gap);
-        if (!isnan(level)) band.expected = level;
-      }
-
-      double change = value - band.expected;
-      bool may_flag = fabs(change) >= min_change && (direction == 0 || direction * change > 0);
-      for (int reason = 0; reason < SILENT; ++reason) {
-        bool is_allowed = may_flag && !((reason == SHIFT || reason == DRIFT) && direction * lead < 0);
-        scores[reason] = is_allowed || reason == STUCK ? each[reason] : -each[reason];
-        highest = fmax(highest, each[reason]);
-      }
-    }
-    double scale = (threshold >= 0 ? threshold : s.threshold) / AT_LIMIT;
-    out[p.at] = highest;
-    out[cells + p.at] = finite_or_nan(band.expected);
-    if (explains && direction <= 0)
-      out[2 * cells + p.at] = finite_or_nan(band.expected - fmax(band.below * scale, min_change));
-    if (explains && direction >= 0)
-      out[3 * cells + p.at] = finite_or_nan(band.expected + fmax(band.above * scale, min_change));
+    int repeats = limits.limit[MEASURE_RUN] < LONGEST_RUN && past.latest[t] == t ? past.repeats(t) : 0;
+    Sensitivity wanted = {threshold >= 0 ? threshold : s.threshold, direction, min_change};
+    auto measure = [&](int which) { return past.measure(t, which); };
+    score_cell(past, limits, t, measure, repeats, wanted, scores, explains, out + p.at, cells);
   }
-  if (silence > 0 && imputed[p.at] && silent_for(s, edges, past.latest[t], t) >= silence) {
-    out[p.at] = AT_LIMIT * silent_for(s, edges, past.latest[t], t) / silence;
-    scores[SILENT] = silent_for(s, edges, past.latest[t], t - 1) >= silence ? 1 : 2;
-  }
+  if (silence > 0 && imputed[p.at])
+    score_silence(s, edges, edge(s, edges, past.latest[t] + 1), t, silence, scores, out + p.at);
 }
 
 __device__ inline bool has_other_cause(const Scores* scores, i64 t, double threshold) {
@@ -142,20 +159,27 @@ __device__ inline bool is_explained(const Scores* scores, i64 t, int reason, dou
   return false;
 }
 
-KERNEL(flag_onsets, const Scores* all_scores, double given, bool* flags, bool explains, double* reasons) {
-  Position p = locate(series, series_count);
-  if (!p.inside) return;
-  const Series& s = series[p.index];
-  const float* own = all_scores[p.at];
-  double threshold = (given >= 0 ? given : s.threshold) * TIE;
+struct Flag { bool is_set; int reason; };
+
+__device__ inline Flag flag_cell(const Scores* scores, i64 t, double threshold) {
+  const float* own = scores[t];
+  threshold *= TIE;
   int chosen = own[SILENT] ? SILENT : -1;
   bool is_flagged = own[SILENT] > 1;
   for (int reason = 0; reason < SILENT && !is_flagged; ++reason) {
     if (own[reason] <= threshold) continue;
-    if (reason == SHAPE && has_other_cause(all_scores + s.cell_at, p.cell, threshold)) continue;
-    is_flagged = !is_explained(all_scores + s.cell_at, p.cell, reason, threshold);
+    if (reason == SHAPE && has_other_cause(scores, t, threshold)) continue;
+    is_flagged = !is_explained(scores, t, reason, threshold);
     if (is_flagged || chosen < 0 || own[reason] > own[chosen]) chosen = reason;
   }
-  flags[p.at] = is_flagged;
-  if (explains) reasons[p.at] = chosen + 1;
+  return {is_flagged, chosen + 1};
+}
+
+KERNEL(flag_onsets, const Scores* all_scores, double given, bool* flags, bool explains, double* reasons) {
+  Position p = locate(series, series_count);
+  if (!p.inside) return;
+  const Series& s = series[p.index];
+  Flag flag = flag_cell(all_scores + s.cell_at, p.cell, given >= 0 ? given : s.threshold);
+  flags[p.at] = flag.is_set;
+  if (explains) reasons[p.at] = flag.reason;
 }

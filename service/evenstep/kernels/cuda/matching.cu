@@ -40,6 +40,8 @@ KERNEL(hold_readings, const double* column, const bool* imputed, double* held, i
   }
 }
 
+__device__ inline double square(double difference) { return difference * difference; }
+
 // Each lane holds a term for its own cell and for the cell one warp earlier, and gets the sum over its window.
 __device__ inline double window_sum(double earlier, double own) {
   int lane = threadIdx.x % WARP;
@@ -48,6 +50,28 @@ __device__ inline double window_sum(double earlier, double own) {
     if (distance < WARP / 2) earlier += __shfl_up_sync(WHOLE_WARP, earlier, distance);
   }
   return own;
+}
+
+// Writes a match's distance and the next change, unless the window has no reading.
+template <class Value, class Weight>
+__device__ void follow_match(Value x, Weight weight, i64 t, int lag, double squares, double* found) {
+  double count = 0;
+  double shift = 0;
+  double miss = 0;
+  double jitter = 0;
+  for (i64 u = t - WINDOW + 1; u <= t; ++u) {
+    count += weight(u);
+    shift += weight(u) * (x(u) - x(u - lag));
+  }
+  if (count == 0) return;
+  shift /= count;
+  for (i64 u = t - WINDOW + 1; u <= t; ++u) {
+    miss += weight(u) * square(x(u) - x(u - lag) - shift);
+    jitter += weight(u) * square(x(u) - x(u - 1));
+  }
+  double trust = miss > 0 ? jitter / (jitter + miss) : 1;
+  found[FOUND_DISTANCE] = sqrt(squares / count);
+  found[FOUND_CHANGE] = trust * (x(t + 1 - lag) - x(t) + shift);
 }
 
 KERNEL(match_windows, const double* __restrict__ held, const i64* __restrict__ all_latest, FoundRow* found) {
@@ -62,7 +86,6 @@ KERNEL(match_windows, const double* __restrict__ held, const i64* __restrict__ a
   const i64* latest = all_latest + s.cell_at;
   auto value = [&](i64 cell) { return cell >= 0 && cell < s.cells ? x[cell] : NULL_VALUE; };
   auto weight = [&](i64 cell) -> double { return cell >= 0 && cell < s.cells && latest[cell] == cell; };
-  auto square = [](double difference) { return difference * difference; };
   double own = value(t);
   double earlier = value(t - WARP);
   double own_weight = weight(t);
@@ -79,23 +102,5 @@ KERNEL(match_windows, const double* __restrict__ held, const i64* __restrict__ a
       match = lag;
     }
   }
-  if (!p.inside || !match) return;
-
-  double count = 0;
-  double shift = 0;
-  double miss = 0;
-  double jitter = 0;
-  for (i64 u = t - WINDOW + 1; u <= t; ++u) {
-    count += weight(u);
-    shift += weight(u) * (x[u] - x[u - match]);
-  }
-  if (count == 0) return;
-  shift /= count;
-  for (i64 u = t - WINDOW + 1; u <= t; ++u) {
-    miss += weight(u) * square(x[u] - x[u - match] - shift);
-    jitter += weight(u) * square(x[u] - x[u - 1]);
-  }
-  double trust = miss > 0 ? jitter / (jitter + miss) : 1;
-  found[p.at][FOUND_DISTANCE] = sqrt(best / count);
-  found[p.at][FOUND_CHANGE] = trust * (x[t + 1 - match] - x[t] + shift);
+  if (p.inside && match) follow_match([&](i64 cell) { return x[cell]; }, weight, t, match, best, found[p.at]);
 }

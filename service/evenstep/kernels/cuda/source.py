@@ -6,6 +6,7 @@ import numpy as np
 
 from evenstep.core.batch import NO_BOUND, SERIES, TILE
 from evenstep.kernels import constants
+from evenstep.kernels.detector_state import KEPT_BLOCKS, STATE_BYTES
 from evenstep.kernels.device import CODES
 
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
@@ -26,6 +27,7 @@ def source() -> str:
     for enum in CODES:
         parts.append(f"enum {{ {', '.join(f'{enum.__name__.upper()}_{code.name} = {code.value}' for code in enum)} }};")
     parts += [_constant(name, value) for name, value in vars(constants).items() if name.isupper() and name[0] != "_"]
+    parts += [_constant("KEPT_BLOCKS", KEPT_BLOCKS), _constant("STATE_BYTES", STATE_BYTES)]
     folder = files(__package__)
     for name in [*_HEADERS, *sorted(file.name for file in folder.iterdir() if file.name.endswith(".cu"))]:
         parts += [f'#line 1 "{name}"', (folder / name).read_text()]

@@ -1,0 +1,319 @@
+// The detector for streams. cpu/stepping.py explains each step, and kernels/detector_state.py each field.
+
+struct DetectorState {
+  i64 cells, readings, repeats, last_reading_end, next_edge, is_set;
+  double distance, change;
+  Totals totals[MEASURE_COUNT];
+  BlockSummary summaries[KEPT_BLOCKS];
+  Scores scores[QUIET + 1];
+  Limits limits;
+
+  // For a whole warp.
+  __device__ void find_limits(i64 block, i64 season) {
+    int which = threadIdx.x;
+    if (which < MEASURE_COUNT) limits.read(summaries - max(block - KEPT_BLOCKS, 0LL), block, season, which);
+    __syncwarp();
+    if (which < MEASURE_COUNT) limits.settle(which);
+  }
+};
+static_assert(sizeof(DetectorState) == STATE_BYTES, "the host allocates by this");
+static_assert(BLOCK == 64, "a word holds a block's bits");
+
+__device__ inline i64 first_kept(i64 cell, i64 ring_cells) { return max((cell / BLOCK + 1) * BLOCK - ring_cells, 0LL); }
+
+KERNEL(save_state, const i64* edges, const double* held, const i64* latest, const FoundRow* found,
+       const BlockSummary* summaries, const Scores* scores, DetectorState* states, double* rings,
+       u64* all_observed, i64 ring_cells) {
+  __shared__ double measures[BLOCK][MEASURE_COUNT];
+  const Series& s = series[blockIdx.x];
+  DetectorState& state = states[s.slot];
+  BatchPast past = past_of(s, edges, held, latest, found);
+  int own = threadIdx.x;
+  i64 cells = s.cells - 1;
+  i64 block = cells / BLOCK;
+
+  i64 readings = 0;
+  for (i64 t = own; t < cells; t += TILE) readings += past.latest[t] == t;
+  readings = Block::reduce(readings, Sum());
+  if (own == 0) {
+    i64 last_reading = cells ? past.latest[cells - 1] : -1;
+    state.is_set = 1;
+    state.cells = cells;
+    state.readings = min(readings, (i64)WARM_UP);
+    state.repeats = past.repeats(last_reading);
+    state.next_edge = edge(s, edges, cells);
+    state.last_reading_end = edge(s, edges, last_reading + 1);
+    state.distance = cells ? past.found[cells - 1][FOUND_DISTANCE] : NULL_VALUE;
+    state.change = cells ? past.found[cells - 1][FOUND_CHANGE] : NULL_VALUE;
+  }
+
+  i64 oldest = first_kept(cells, ring_cells);
+  for (i64 t = oldest + own; t < cells; t += TILE) rings[s.slot * ring_cells + t % ring_cells] = past.x[t];
+  for (i64 start = oldest + own * BLOCK; start < cells; start += TILE * BLOCK) {
+    u64 bits = 0;
+    for (i64 t = start; t < min(start + BLOCK, cells); ++t) bits |= (u64)(past.latest[t] == t) << (t - start);
+    all_observed[(s.slot * ring_cells + start % ring_cells) / BLOCK] = bits;
+  }
+
+  int kept = min(block, (i64)KEPT_BLOCKS);
+  const BlockSummary* recent = summaries + s.tile_at * (TILE / BLOCK) + block - kept;
+  for (int i = own; i < kept * MEASURE_COUNT; i += TILE)
+    state.summaries[i / MEASURE_COUNT][i % MEASURE_COUNT] = recent[i / MEASURE_COUNT][i % MEASURE_COUNT];
+  if (own < QUIET) {
+    i64 t = cells - QUIET + own;
+    for (int reason = 0; reason < REASON_COUNT; ++reason)
+      state.scores[own][reason] = t < 0 ? 0 : scores[s.cell_at + t][reason];
+  }
+  if (own < BLOCK) {
+    i64 t = block * BLOCK + own;
+    for (int which = 0; which < MEASURE_COUNT; ++which)
+      measures[own][which] = t < cells && past.latest[t] == t ? past.measure(t, which) : NULL_VALUE;
+  }
+  __syncthreads();
+  if (own < MEASURE_COUNT) {
+    Totals totals;
+    for (int i = 0; i < BLOCK; ++i) totals.add(measures[i], own);
+    state.totals[own] = totals;
+  }
+  if (own < WARP) state.find_limits(block, past.season);
+}
+
+// The kept cells, counted from the oldest.
+struct KeptValues {
+  const double* ring;
+  int oldest_at, size;
+
+  __device__ int place(int t) const { return oldest_at + t - (oldest_at + t < size ? 0 : size); }
+  __device__ double operator[](i64 t) const { return ring[place(t)]; }
+};
+
+struct KeptLatest {
+  const u64* observed;
+  KeptValues cells;
+
+  __device__ i64 operator[](i64 cell) const {
+    for (int t = cell; t >= 0; t -= t % BLOCK + 1) {
+      u64 up_to_t = observed[cells.place(t) / BLOCK] << (BLOCK - 1 - t % BLOCK);
+      if (up_to_t) return t - __clzll(up_to_t);
+    }
+    return -1;
+  }
+};
+
+constexpr int STEP_THREADS = 128;
+constexpr int GAP_COUNT = 4;
+constexpr int WINDOWS_A_GAP = 2 * (MOST_SEASONS + 1) + 1;
+constexpr int WINDOW_ROWS = 3 * WARP;
+static_assert(GAP_COUNT * WINDOWS_A_GAP < WINDOW_ROWS && WINDOW_ROWS <= STEP_THREADS, "a thread takes a window");
+
+// The windows that one step reads. A whole warp looks one up, and gets the first row that has its cell.
+struct KeptWindows {
+  const int* cells;
+  const FoundRow* rows;
+
+  __device__ const double* operator[](i64 t) const {
+    int start = 0;
+    unsigned matches;
+    while (!(matches = __ballot_sync(WHOLE_WARP, cells[start + threadIdx.x] == t)) && start + WARP < WINDOW_ROWS)
+      start += WARP;
+    return rows[start + max(__ffs(matches) - 1, 0)];
+  }
+};
+
+using KeptPast = Past<KeptValues, KeptLatest, KeptWindows>;
+
+// Row 0 is the window of cell `t`, and row 1 that of the cell before. Negative if this row has none.
+__device__ inline i64 needed_window(const KeptPast& past, i64 t, int row) {
+  if (row >= GAP_COUNT * WINDOWS_A_GAP) return row == GAP_COUNT * WINDOWS_A_GAP ? t - 1 - WINDOW : -1;
+  int kind = row / WINDOWS_A_GAP;
+  int gap = kind == 0 ? 1 : kind == 1 ? JUMP_GAP : kind == 2 ? SHIFT_GAP : DRIFT_GAP;
+  int back = row % WINDOWS_A_GAP / 2;
+  if (back > MOST_SEASONS) return t - 2 * gap;
+  i64 then = back ? past.earlier_cell(past.season_period(gap), t, back) : t;
+  return row % WINDOWS_A_GAP % 2 ? then - gap : then;
+}
+
+constexpr int LAGS_A_THREAD = 5;  // odd, so that a warp's reads of shared memory fall in different banks
+constexpr int LAGS_A_ROUND = LAGS_A_THREAD * STEP_THREADS;
+constexpr int SEARCH_MARGIN = LAGS_A_THREAD;  // a thread's last lags may be past the longest
+
+struct LagSums { double of[LAGS_A_THREAD]; };
+
+// Over `count` cells from `now`, added in pairs as the batch's search does.
+template <int count, bool has_gaps>
+__device__ __forceinline__ LagSums compare(const double* now, const double* weights, const double* then) {
+  LagSums sums;
+  if constexpr (count == 1) {
+#pragma unroll
+    for (int i = 0; i < LAGS_A_THREAD; ++i) sums.of[i] = (has_gaps ? *weights : 1.0) * square(*now - then[-i]);
+  } else {
+    constexpr int half = count / 2;
+    LagSums left = compare<half, has_gaps>(now, weights, then);
+    LagSums right = compare<half, has_gaps>(now + half, weights + half, then + half);
+#pragma unroll
+    for (int i = 0; i < LAGS_A_THREAD; ++i) sums.of[i] = left.of[i] + right.of[i];
+  }
+  return sums;
+}
+
+// For the whole block. Its first thread writes the distance and the change.
+__device__ inline void match_window(const KeptPast& past, i64 t, double* found) {
+  __shared__ double recent[SEARCH_MARGIN + HISTORY + WINDOW], weights[WINDOW], sums[LAGS_A_ROUND];
+  int own = threadIdx.x;
+  if (own == 0) found[FOUND_DISTANCE] = found[FOUND_CHANGE] = NULL_VALUE;
+  int longest = min((i64)HISTORY, t - WINDOW + 1);
+  if (longest < WINDOW) return;
+  double* now = recent + SEARCH_MARGIN + HISTORY;
+  i64 start = t - WINDOW + 1;
+  for (int i = own - longest; i < WINDOW; i += STEP_THREADS) now[i] = past.x[start + i];
+  bool is_gap = own < WINDOW && past.latest[start + own] != start + own;
+  if (own < WINDOW) weights[own] = !is_gap;
+  bool has_gaps = __syncthreads_or(is_gap);
+
+  double best = UNBOUNDED;
+  int match = 0;
+  for (int shortest = WINDOW; shortest <= longest; shortest += LAGS_A_ROUND) {
+    int lag = shortest + own * LAGS_A_THREAD;
+    if (lag <= longest) {
+      LagSums own_sums =
+          has_gaps ? compare<WINDOW, true>(now, weights, now - lag) : compare<WINDOW, false>(now, weights, now - lag);
+#pragma unroll
+      for (int i = 0; i < LAGS_A_THREAD; ++i) sums[own * LAGS_A_THREAD + i] = own_sums.of[i];
+    }
+    __syncthreads();
+    // In order of lag, since a later sum must be clearly less to win.
+    for (int at = 0; own < WARP && at < LAGS_A_ROUND && shortest + at <= longest; at += WARP) {
+      double sum = shortest + at + own <= longest ? sums[at + own] : UNBOUNDED;
+      for (int lane = -1; unsigned closer = __ballot_sync(WHOLE_WARP, own > lane && sum * TIE < best);) {
+        lane = __ffs(closer) - 1;
+        best = sums[at + lane];
+        match = shortest + at + lane;
+      }
+    }
+    __syncthreads();
+  }
+  auto value = [&](i64 cell) { return now[cell - start]; };
+  auto weight = [&](i64 cell) { return weights[cell - start]; };
+  if (own == 0 && match) follow_match(value, weight, t, match, best, found);
+}
+
+// For a whole warp: the items of an array move down by `distance`.
+template <class T> __device__ void move_down(T* items, int count, int distance) {
+  for (int at = threadIdx.x; at < count - distance + threadIdx.x; at += WARP) {
+    bool is_inside = at < count - distance;
+    T item = items[is_inside ? at + distance : count - 1];
+    __syncwarp();
+    if (is_inside) items[at] = item;
+  }
+  __syncwarp();
+}
+
+// For a whole warp, after `state.cells` has been raised to `cells`.
+__device__ inline void advance(DetectorState& state, const double* measures, i64 cells, i64 season) {
+  int own = threadIdx.x;
+  if (own < MEASURE_COUNT) state.totals[own].add(measures, own);
+  move_down(state.scores[0], (QUIET + 1) * REASON_COUNT, REASON_COUNT);
+  if (cells % BLOCK) return;
+  i64 block = cells / BLOCK;
+  if (block > KEPT_BLOCKS) move_down(state.summaries[0], KEPT_BLOCKS * MEASURE_COUNT, MEASURE_COUNT);
+  if (own < MEASURE_COUNT) {
+    state.summaries[min(block, (i64)KEPT_BLOCKS) - 1][own] = state.totals[own].summary(own);
+    state.totals[own] = Totals();
+  }
+  __syncwarp();
+  state.find_limits(block, season);
+}
+
+extern "C" __global__ void __launch_bounds__(STEP_THREADS, 4)
+    step_detector(const Series* series, i64 series_count, const i64* edges, const double* column, const bool* imputed,
+                  DetectorState* states, double* rings, u64* all_observed, i64 ring_cells, double threshold,
+                  i64 direction, double min_change, double silence, double* out, i64 cells, bool* out_flags,
+                  i64* out_is_stale) {
+  __shared__ int window_cells[WINDOW_ROWS];
+  __shared__ FoundRow windows[WINDOW_ROWS];
+  __shared__ double measures[MEASURE_COUNT];
+  const Series& s = series[blockIdx.x];
+  DetectorState& state = states[s.slot];
+  double* ring = rings + s.slot * ring_cells;
+  u64* observed = all_observed + s.slot * ring_cells / BLOCK;
+  Sensitivity wanted = {threshold >= 0 ? threshold : s.threshold, direction, min_change};
+  int own = threadIdx.x;
+
+  i64 start = s.cells - s.rows;
+  if (start > 0 && edge(s, edges, start - 1) == state.next_edge) --start;
+  if (!state.is_set || edge(s, edges, start) != state.next_edge) {
+    if (own == 0) out_is_stale[blockIdx.x] = 1;
+    return;
+  }
+
+  i64 number = state.cells;
+  for (i64 cell = start; cell < s.cells; ++cell, ++number) {
+    i64 at = s.cell_at + cell;
+    bool is_observed = !imputed[at] && isfinite(column[at]);
+    if (own == 0) {
+      int place = number % ring_cells;
+      ring[place] = is_observed ? column[at] : number ? ring[place ? place - 1 : ring_cells - 1] : NULL_VALUE;
+      u64& word = observed[place / BLOCK];
+      word = (word & ~(~0ULL << place % BLOCK)) | (u64)is_observed << place % BLOCK;
+    }
+    __syncthreads();
+
+    i64 oldest = first_kept(number, ring_cells);
+    i64 t = number - oldest;
+    KeptValues x = {ring, (int)(oldest % ring_cells), (int)ring_cells};
+    KeptPast past = {x, {observed, x}, {window_cells, windows}, shifts_of(s, edges), max(s.season, 1LL), cell - t};
+    if (own < WINDOW_ROWS) {
+      i64 u = window_cells[own] = needed_window(past, t, own);
+      if (u >= 0) {
+        average_window([&](int lag) { return window_terms(x, past.latest, u - lag); }, u, windows[own]);
+        windows[own][FOUND_READING] = past.latest[u] == u ? x[u] : NULL_VALUE;
+      }
+      if (own == 1) {
+        windows[1][FOUND_DISTANCE] = state.distance;
+        windows[1][FOUND_CHANGE] = state.change;
+      }
+    }
+    match_window(past, t, windows[0]);
+    __syncthreads();
+
+    // Every lane of the first warp works out the same numbers, since looking up a window takes them all.
+    if (own < WARP) {
+      int repeats = past.is_repeat(t) ? min(state.repeats + 1, (i64)LONGEST_RUN) : 0;
+      for (int which = 0; which < MEASURE_COUNT; ++which) {
+        double measure = NULL_VALUE;
+        if (is_observed && which != MEASURE_RUN) measure = past.measure(t, which);
+        else if (is_observed && state.readings && !repeats) measure = state.repeats;
+        if (own == 0) measures[which] = measure;
+      }
+      __syncwarp();
+      float scores[REASON_COUNT] = {};
+      double row[4] = {NULL_VALUE, NULL_VALUE, NULL_VALUE, NULL_VALUE};
+      auto measure = [&](int which) { return measures[which]; };
+      if (state.readings == WARM_UP) score_cell(past, state.limits, t, measure, repeats, wanted, scores, true, row, 1);
+      if (silence > 0 && imputed[at]) score_silence(s, edges, state.last_reading_end, cell, silence, scores, row);
+      bool is_taken_again = cell == s.cells - 1 && !is_observed && !imputed[at];
+      __syncwarp();
+      if (own == 0) {
+        for (int reason = 0; reason < REASON_COUNT; ++reason) state.scores[QUIET][reason] = scores[reason];
+        Flag flag = flag_cell(state.scores, QUIET, wanted.threshold);
+        for (int i = 0; i < 4; ++i) out[i * cells + at] = row[i];
+        out[4 * cells + at] = flag.reason;
+        out_flags[at] = flag.is_set;
+      }
+      if (own == 0 && !is_taken_again) {
+        state.cells = number + 1;
+        state.next_edge = edge(s, edges, cell + 1);
+        state.distance = windows[0][FOUND_DISTANCE];
+        state.change = windows[0][FOUND_CHANGE];
+        if (is_observed) {
+          state.readings = min(state.readings + 1, (i64)WARM_UP);
+          state.repeats = repeats;
+          state.last_reading_end = state.next_edge;
+        }
+      }
+      __syncwarp();
+      if (!is_taken_again) advance(state, measures, number + 1, past.season);
+    }
+    __syncthreads();
+  }
+}

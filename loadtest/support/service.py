@@ -50,9 +50,10 @@ class Service:
         self._folder = tempfile.TemporaryDirectory()
         self._wait = wait
         self.log_path = Path(self._folder.name, "log")
+        environment = {"EVENSTEP_DATA_DIR": f"{self._folder.name}/data"} | (environment or {})
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "evenstep", "serve", *flags], stderr=log, env=os.environ | (environment or {})
+                [sys.executable, "-m", "evenstep", "serve", *flags], stderr=log, env=os.environ | environment
             )
 
     def __enter__(self) -> Self:
@@ -95,7 +96,7 @@ class Service:
         return Metrics(self.client.get("/metrics").text)
 
     def children(self, module: str = "") -> list[psutil.Process]:
-        """The worker is `evenstep.worker`, and the front ends are `evenstep.frontend`."""
+        """`evenstep.worker`, `evenstep.frontend` or `evenstep.streams`."""
         found = []
         for child in psutil.Process(self.process.pid).children():
             with contextlib.suppress(psutil.Error):

@@ -21,6 +21,7 @@ Code = Literal[
     "foreign_origin",
     "unknown_pipeline",
     "unknown_stream",
+    "unknown_series",
     "unknown_route",
     "method_not_allowed",
     "upload_timeout",
@@ -137,7 +138,7 @@ class UnknownPipelineError(EvenstepError, LookupError):
 
 
 class UnknownStreamError(EvenstepError, LookupError):
-    """No stream has this name."""
+    """No stream has this name, or the stream has no such series."""
 
     status = 404
     code = "unknown_stream"

@@ -159,7 +159,7 @@ def test_every_openapi_example_works(service):
     posts = {
         path: item["post"]
         for path, item in service.client.get("/openapi.json").json()["paths"].items()
-        if "post" in item
+        if "post" in item and path.startswith(("/v1/pipelines", "/v2/models"))
     }
     assert {PREPROCESS, OUTLIERS} <= posts.keys()
     inference = posts.pop("/v2/models/{name}/infer")["requestBody"]["content"][Media.JSON]["example"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 
 import httpx
@@ -34,7 +35,9 @@ class Host:
 @contextlib.asynccontextmanager
 async def hosting(**settings):
     metrics = metrics_for([FIRST_FRONT_END_ROW])[1]
-    router = Router(FrontEnd(Settings(front_ends=1, **settings), load_config(), metrics, FIRST_FRONT_END_ROW))
+    router = Router(
+        FrontEnd(Settings(front_ends=1, data_dir=os.devnull, **settings), load_config(), metrics, FIRST_FRONT_END_ROW)
+    )
     server = HttpServer(router.handle, idle_timeout_s=60, drain_timeout_s=1)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]

@@ -208,7 +208,10 @@ async def test_head_gets_the_headers_of_get_on_every_route(host):
     paths = [path for path, item in host.app.openapi()["paths"].items() if "get" in item]
     assert len(paths) > 10
     for path in [*paths, "/docs", "/docs/swagger-ui.css", "/openapi.json"]:
-        head, get = [await host.client.request(method, path.format(name="outliers")) for method in ("HEAD", "GET")]
+        head, get = [
+            await host.client.request(method, path.format(name="outliers", pipeline="outliers"))
+            for method in ("HEAD", "GET")
+        ]
         assert (head.status_code, head.content) == (get.status_code, b"")
         assert head.headers["content-type"] == get.headers["content-type"]
         assert path == "/metrics" or int(head.headers["content-length"]) == len(get.content)

@@ -11,7 +11,7 @@ OK = ("requests_total", "200")
 
 def counts(metrics):
     samples = [s for s in scrape(metrics).samples if s.name == "evenstep_requests_total" and s.labels["code"] == "200"]
-    return {sample.labels["pipeline"]: sample.value for sample in samples}
+    return {sample.labels["pipeline"]: sample.value for sample in samples if sample.labels["pipeline"] != "_streams"}
 
 
 def test_a_value_is_the_sum_over_processes():
@@ -41,7 +41,12 @@ def test_a_removed_pipeline_vanishes_and_its_last_requests_count_for_no_other():
     supervisor.set_pipelines(["new"])
     held_by_a_request.add(OK)
     assert counts(front_end) == {"new": 0, "_unknown": 0}
-    assert {sample.labels.get("pipeline") for sample in scrape(front_end).samples} == {"new", "_unknown", None}
+    assert {sample.labels.get("pipeline") for sample in scrape(front_end).samples} == {
+        "new",
+        "_unknown",
+        "_streams",
+        None,
+    }
 
 
 def test_slots_are_used_again_without_end_and_start_at_zero():

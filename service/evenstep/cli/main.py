@@ -83,6 +83,10 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("config", type=Path)
     check.add_argument("--device", default="cpu", help=_DEVICE_HELP)
 
+    backup = commands.add_parser("backup", help="copy the streams' folder, even while a service uses it")
+    backup.add_argument("data_dir", type=Path)
+    backup.add_argument("destination", type=Path, help="a new folder, which --data-dir can then name")
+
     bench = commands.add_parser("bench", help="find where the GPU starts to beat this machine's CPU")
     _add_flags(bench, {name: Settings.model_fields[name] for name in ("device", "config", "model")})
     bench.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -100,16 +104,31 @@ def _serve(flags: dict[str, Any]) -> None:
 
 def _check(flags: dict[str, Any]) -> None:
     from evenstep.plan.samples import required_columns
+    from evenstep.runtime.timing import time_batch
     from evenstep.runtime.warm_up import open_engine, warm_up
+    from evenstep.streams.configured import configured_streams
+    from evenstep.streams.trial import trial_jobs
 
     settings, config = load_settings(flags, {})
-    warm_up(open_engine(config.pipelines.values(), settings.device))
+    streams = configured_streams(config)
+    engine = open_engine(config.pipelines.values(), settings.device)
+    warm_up(engine)
+    for job in trial_jobs(config):
+        time_batch(engine, job, "cuda" if engine.gpu else "cpu", repeats=1)
     for name, pipeline in config.pipelines.items():
         columns = required_columns(pipeline)
         if columns == ("value",):
             print(f"{name}: ok")
         else:
             print(f"{name}: ok; needs the columns {', '.join(columns)}")
+    for name in streams:
+        print(f"stream {name}: ok")
+
+
+def _backup(flags: dict[str, Any]) -> None:
+    from evenstep.streams.store.backup import back_up
+
+    back_up(flags["data_dir"], flags["destination"])
 
 
 def _run(flags: dict[str, Any]) -> None:
@@ -140,7 +159,7 @@ def _bench(flags: dict[str, Any]) -> None:
     bench(config, settings.device, as_json=as_json)
 
 
-_COMMANDS = {"serve": _serve, "run": _run, "calibrate": _calibrate, "check": _check, "bench": _bench}
+_COMMANDS = {"serve": _serve, "run": _run, "calibrate": _calibrate, "check": _check, "backup": _backup, "bench": _bench}
 
 
 def _with_values_attached(arguments: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
-"""The FastAPI application: every route but the two that run pipelines, which appear here only as descriptions."""
+"""The FastAPI application: every route but those that carry readings, which appear here only as descriptions."""
 
+import asyncio
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -7,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.utils import get_openapi
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from evenstep.core.version import __version__
@@ -15,6 +17,8 @@ from evenstep.frontend.docs_routes import docs_routes
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_routes import inference_routes
 from evenstep.frontend.openapi import add_pipelines, describe, problem_replies
+from evenstep.frontend.stream_openapi import add_streams
+from evenstep.frontend.stream_routes import is_stream_root, stream_routes
 from evenstep.http.errors import HttpError
 from evenstep.metrics.exposition import exposition
 from evenstep.plan.config import Config
@@ -39,6 +43,8 @@ def build_app(front_end: FrontEnd) -> FastAPI:
             raise error
         if request.scope["path"].removeprefix("/v1/pipelines/") in front_end.config.pipelines:
             raise HttpError(405, "method_not_allowed", "a pipeline takes POST", {"Allow": "POST"})
+        if is_stream_root(request.scope["path"]) and error.status_code == 405:
+            raise HttpError(405, "method_not_allowed", error.detail, {"Allow": "DELETE, GET, HEAD, POST, PUT"})
         code = _ROUTING_CODES.get(error.status_code, "malformed_body")
         headers = dict(error.headers or {})
         if "Allow" in headers:
@@ -55,11 +61,16 @@ def build_app(front_end: FrontEnd) -> FastAPI:
         if front_end.draining:
             raise UnavailableError("the service is draining", code="draining")
         front_end.require_worker()
+        if front_end.streams.is_starting:
+            raise UnavailableError("the streams are being loaded", code="starting")
         return {"status": "ready"}
 
     @app.get("/metrics", summary="Prometheus metrics of every process", response_class=Response)
-    def metrics() -> Response:
-        return Response(exposition(front_end.metrics), media_type=CONTENT_TYPE_LATEST)
+    async def metrics() -> Response:
+        own, of_streams = await asyncio.gather(
+            run_in_threadpool(exposition, front_end.metrics), front_end.streams.metrics()
+        )
+        return Response(own + of_streams, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/info", summary="Version, device and limits", responses=problem_replies(401))
     async def info() -> dict[str, Any]:
@@ -76,12 +87,13 @@ def build_app(front_end: FrontEnd) -> FastAPI:
         return {"pipelines": [describe(pipeline) for pipeline in front_end.config.pipelines.values()]}
 
     app.include_router(inference_routes(front_end, readyz))
+    app.include_router(stream_routes(front_end))
     app.include_router(docs_routes())
 
     @lru_cache(maxsize=1)
     def openapi(config: Config) -> dict[str, Any]:
         document = get_openapi(title=app.title, version=app.version, routes=app.routes)
-        return add_pipelines(document, list(config.pipelines.values()), keyed=bool(settings.api_keys))
+        return add_pipelines(add_streams(document), list(config.pipelines.values()), keyed=bool(settings.api_keys))
 
     app.openapi = lambda: openapi(front_end.config)  # type: ignore[method-assign]
     return app

@@ -12,16 +12,17 @@ from evenstep.errors import QueueFullError
 from evenstep.frontend.admission import SMALL_BYTES, Reservation
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.offload import on_thread
-from evenstep.frontend.segments import Segment
-from evenstep.frontend.worker_connection import WorkerConnection
 from evenstep.http.request import HttpRequest
 from evenstep.http.writer import Chunk
 from evenstep.ipc.messages import Done, Submit
+from evenstep.ipc.shared_memory import Segment
+from evenstep.ipc.worker_connection import WorkerConnection
 from evenstep.plan.config import Pipeline
 from evenstep.plan.job import Job
 from evenstep.plan.packing import Packing
 from evenstep.plan.query import Query
 from evenstep.plan.single_series import SingleSeriesJob
+from evenstep.streams.calls import Append, Appended
 
 AnyJob = Job | SingleSeriesJob
 
@@ -115,6 +116,15 @@ class RequestContext:
         done = await worker.call(submit, segment)
         assert isinstance(done, Done)
         return done, packing.split(segment.bytes[packing.input_bytes :])
+
+    async def append(self, call: Append) -> Appended:
+        """As `run`, for the stream process."""
+        self._end_decoding()
+        began_s = perf_counter()
+        appended = await self.front_end.streams.call(call)
+        self._stage_began_s = perf_counter()
+        self._done = Done(0, bytearray(), 0.0, self._stage_began_s - began_s, len(call.readings.ids), appended.device)
+        return appended
 
     def worker_call(self) -> tuple[WorkerConnection, int]:
         """The worker and the number for this request's own calls. They stay the same until `cancel_call`."""

@@ -13,6 +13,8 @@ EXPOSED_HEADERS = (
     "X-Device",
     "X-Hint",
     "X-Ignored-Columns",
+    "X-Late-Readings",
+    "X-Repeated-Readings",
     "X-Request-ID",
     "X-Skipped-Series",
 )

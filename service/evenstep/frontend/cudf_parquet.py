@@ -8,8 +8,8 @@ from evenstep.formats.cudf_tables import plain_roles, stated_zone
 from evenstep.formats.parquet_body import ParquetBody
 from evenstep.frontend.context import RequestContext
 from evenstep.frontend.offload import on_thread
-from evenstep.frontend.segments import Segment
 from evenstep.ipc.messages import DecodeParquet, ParquetDecoded
+from evenstep.ipc.shared_memory import Segment
 from evenstep.plan.cudf_summary import CudfSummary
 from evenstep.plan.query import Query
 

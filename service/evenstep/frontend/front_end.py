@@ -1,16 +1,14 @@
 """What a front end's requests share."""
 
-from itertools import count
-
 from evenstep.errors import UnavailableError
 from evenstep.frontend.admission import Admission
 from evenstep.frontend.request_group import RequestGroups
 from evenstep.frontend.segments import SegmentPool
-from evenstep.frontend.worker_connection import WorkerConnection
+from evenstep.frontend.stream_connection import StreamConnection
+from evenstep.ipc.worker_connection import WorkerConnection, call_numbers
 from evenstep.metrics.shared import SharedMetrics
-from evenstep.metrics.table import FIRST_FRONT_END_ROW
 from evenstep.plan.config import Config
-from evenstep.plan.settings import MAX_FRONT_ENDS, Settings
+from evenstep.plan.settings import Settings
 
 
 class FrontEnd:
@@ -26,13 +24,14 @@ class FrontEnd:
         self.segments = SegmentPool(metrics, settings.max_queue_bytes // 2)
         self.groups = RequestGroups(self.policy)
         self.worker: WorkerConnection | None = None
+        self.streams = StreamConnection(settings.data_dir)
         self.draining = False
-        self._numbers = count(row, FIRST_FRONT_END_ROW + MAX_FRONT_ENDS)  # no two front ends share a number
+        self._numbers = call_numbers(row)
 
     def connect_worker(self, descriptor: int) -> None:
         if self.worker:
             self.worker.close()
-        self.worker = WorkerConnection(descriptor, self.metrics, self._numbers)
+        self.worker = WorkerConnection(descriptor, self._numbers, lambda: self.metrics.of_worker("running_alone"))
 
     def require_worker(self) -> WorkerConnection:
         if self.worker is None or self.worker.ready is None:

@@ -15,7 +15,10 @@ Schema = dict[str, Any]
 _STATUSES = {
     400: "The body is not the format that it claims",
     401: "No valid key",
+    403: "The key or the page's origin may not change this",
+    404: "No such stream, series or pipeline",
     408: "The body arrived too slowly",
+    409: "The stream exists with other options, or the config declares it",
     413: "The body is too large",
     415: "Unknown content type or encoding",
     422: "Bad data, a bad option or too many cells",
@@ -23,7 +26,9 @@ _STATUSES = {
     500: "The model failed on this request",
     503: "Starting, stopping, short of a resource, or the worker was lost",
     504: "The deadline passed",
+    507: "The data folder's disk is full",
 }
+_PIPELINE_STATUSES = [status for status in _STATUSES if status not in (403, 404, 409, 507)]
 _TEXT = {"type": "string"}
 _BINARY = {"type": "string", "format": "binary"}
 _CAUSE: Schema = {
@@ -96,7 +101,7 @@ def problem_replies(*statuses: int) -> dict[int | str, Schema]:
 
 
 @cache
-def _option_schemas() -> dict[str, Schema]:
+def option_schemas() -> dict[str, Schema]:
     """As they are written in a query string, where nothing is null."""
     schemas = {}
     for name, schema in Options.model_json_schema()["properties"].items():
@@ -110,7 +115,7 @@ def _option_schemas() -> dict[str, Schema]:
 
 
 def describe(pipeline: Pipeline) -> Schema:
-    options = {name: dict(_option_schemas()[name]) for name in pipeline.option_names()}
+    options = {name: dict(option_schemas()[name]) for name in pipeline.option_names()}
     for name, default in (pipeline.model.defaults if pipeline.model else {}).items():
         options[name] |= {} if default is None else {"default": default}
     if "backtest" in options:
@@ -134,7 +139,7 @@ def _examples(pipeline: Pipeline) -> tuple[Schema, str]:
     return {"series": [{"id": "pump-1", "timestamps": times, "values": values}]}, csv
 
 
-def _operation(pipeline: Pipeline) -> Schema:
+def pipeline_operation(pipeline: Pipeline) -> Schema:
     options = {name: schema for name, schema in describe(pipeline)["options"].items() if "fixed" not in schema}
     json_example, csv_example = _examples(pipeline)
     tables: dict[Media, Schema] = {
@@ -157,7 +162,8 @@ def _operation(pipeline: Pipeline) -> Schema:
             for name, schema in options.items()
         ],
         "requestBody": {"required": True, "content": bodies},
-        "responses": {"200": {"description": "One long table", "content": replies}} | problem_replies(*_STATUSES),
+        "responses": {"200": {"description": "One long table", "content": replies}}
+        | problem_replies(*_PIPELINE_STATUSES),
     }
 
 
@@ -189,7 +195,7 @@ def _inference(pipelines: list[Pipeline]) -> Schema:
 
 
 def add_pipelines(document: Schema, pipelines: list[Pipeline], *, keyed: bool) -> Schema:
-    paths = {f"/v1/pipelines/{pipeline.name}": {"post": _operation(pipeline)} for pipeline in pipelines}
+    paths = {f"/v1/pipelines/{pipeline.name}": {"post": pipeline_operation(pipeline)} for pipeline in pipelines}
     document["paths"] = paths | document["paths"] | {"/v2/models/{name}/infer": {"post": _inference(pipelines)}}
     document.setdefault("components", {}).setdefault("schemas", {}).update(_SCHEMAS)
     if keyed:

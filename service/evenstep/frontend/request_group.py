@@ -14,8 +14,8 @@ import numpy as np
 from evenstep.core.batch import OutputBuffer
 from evenstep.core.limits import BatchPolicy
 from evenstep.errors import QueueFullError
-from evenstep.frontend.worker_connection import WorkerConnection
 from evenstep.ipc.messages import Answer, Done, Failed, Submit
+from evenstep.ipc.worker_connection import WorkerConnection
 from evenstep.plan.packing import JobGroup, Packable, Packing
 
 _MOST_REQUESTS = 256

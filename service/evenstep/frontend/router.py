@@ -7,22 +7,25 @@ from collections.abc import Callable
 from time import perf_counter
 
 from evenstep.frontend.app import build_app
-from evenstep.frontend.auth import ApiKeys
+from evenstep.frontend.auth import ApiKeys, check_origin
 from evenstep.frontend.context import RequestContext
 from evenstep.frontend.cors import Cors
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_codec import InferenceCodec
 from evenstep.frontend.pipeline_request import Codec, run_pipeline_request
 from evenstep.frontend.problems import send_problem
+from evenstep.frontend.stream_requests import STREAMS_PREFIX, find_stream_route
 from evenstep.frontend.table_codec import TableCodec
 from evenstep.http.asgi import run_asgi
 from evenstep.http.request import HttpRequest
-from evenstep.metrics.shared import UNKNOWN_PIPELINE
+from evenstep.metrics.shared import STREAMS_PIPELINE, UNKNOWN_PIPELINE
+from evenstep.plan.config import Pipeline
 
 log = logging.getLogger(__name__)
 
 _PIPELINES_PREFIX = "/v1/pipelines/"
 _match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/1)?/infer").fullmatch
+_STREAMS = Pipeline(STREAMS_PIPELINE)
 _SHEDDING_STATUSES = (429, 503)
 
 
@@ -31,7 +34,7 @@ class Router:
 
     def __init__(self, front_end: FrontEnd) -> None:
         self._front_end = front_end
-        self._keys = ApiKeys(front_end.settings.api_keys)
+        self._keys = ApiKeys(front_end.settings.api_keys, front_end.settings.admin_keys)
         origins = front_end.settings.cors_origins
         self._cors = Cors(origins) if origins else None
         self.app = build_app(front_end)
@@ -48,6 +51,8 @@ class Router:
             await self._run_pipeline(request, match[1], InferenceCodec)
         elif self._cors and self._cors.answer_preflight(request):
             _log_request(request, 204, None, 0.0)
+        elif request.path.startswith(STREAMS_PREFIX):
+            await self._run_stream_route(request)
         else:
             await self._run_app(request)
 
@@ -71,11 +76,39 @@ class Router:
             pipeline = name if name in front_end.config.pipelines else UNKNOWN_PIPELINE
             _log_request(request, status, code, seconds, pipeline=pipeline)
 
-    async def _run_app(self, request: HttpRequest) -> None:
+    async def _run_stream_route(self, request: HttpRequest) -> None:
+        """Those that carry readings or rows are run from here, within the same limits as a pipeline's."""
+        name, route = find_stream_route(request)
+        if route is None:
+            await self._run_app(request, is_admin=request.method in (b"PUT", b"DELETE"))
+            return
         began_s = perf_counter()
         code = None
         try:
             self._keys.check(request)
+            if request.method == b"POST":
+                check_origin(request, self._cors)
+            with RequestContext(self._front_end, request, _STREAMS) as context:
+                status = await route(context, name)
+        except (Exception, asyncio.CancelledError) as error:
+            status, code = send_problem(request, error)
+
+        seconds = perf_counter() - began_s
+        metrics = self._front_end.metrics.pipeline(STREAMS_PIPELINE)
+        metrics.add(("requests_total", str(status)))
+        metrics.observe(("request_duration_seconds",), seconds)
+        _log_request(request, status, code, seconds, pipeline=STREAMS_PIPELINE)
+
+    async def _run_app(self, request: HttpRequest, *, is_admin: bool = False) -> None:
+        """`is_admin` is for a request that creates, deletes or reloads."""
+        began_s = perf_counter()
+        code = None
+        try:
+            if is_admin:
+                self._keys.check_admin(request)
+                check_origin(request, self._cors)
+            else:
+                self._keys.check(request)
             status = await run_asgi(self.app, request, self._front_end.limits.check_size)
         except (Exception, asyncio.CancelledError) as error:
             status, code = send_problem(request, error)

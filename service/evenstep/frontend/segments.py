@@ -1,24 +1,12 @@
 """Shared memory for large requests. Touching and pinning new pages costs more than the work, so it is reused."""
 
 import asyncio
-from itertools import count
 
-from evenstep.ipc.shared_memory import SharedMemory, anonymous_file
+from evenstep.ipc.shared_memory import Segment
 from evenstep.metrics.shared import SharedMetrics
 
 _KEPT_FOR_S = 30.0
 _MOST_KEPT = 16
-
-
-class Segment(SharedMemory):
-    """Shared memory of at least this size, which the worker knows by its `number`."""
-
-    _numbers = count(1)
-
-    def __init__(self, size: int) -> None:
-        step = 1 << max(size.bit_length() - 4, 12)  # round up by at most an eighth, so that similar requests fit
-        super().__init__(anonymous_file(-(-size // step) * step))
-        self.number = next(self._numbers)
 
 
 class SegmentPool:

@@ -14,8 +14,8 @@ from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.router import Router
 from evenstep.http.server import HttpServer
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.child import HEARTBEAT_INTERVAL_S, ChildSpec, tune_interpreter
-from evenstep.ipc.messages import Connect, Drain, Message, Ready
+from evenstep.ipc.child import ChildSpec, start_heartbeat, tune_interpreter
+from evenstep.ipc.messages import Connect, ConnectStreams, Drain, Message, Ready, StartFailed, WantStreams
 from evenstep.metrics.shared import SharedMetrics
 
 _CODEC_THREADS = 4
@@ -36,6 +36,10 @@ async def serve(spec: ChildSpec) -> None:
         for message in messages:
             if isinstance(message, Connect):
                 front_end.connect_worker(control.descriptors.popleft())
+            elif isinstance(message, ConnectStreams):
+                front_end.streams.connect(control.descriptors.popleft())
+            elif isinstance(message, StartFailed):
+                front_end.streams.give_up(message.cause)
             elif isinstance(message, Drain):
                 front_end.draining = True
                 server.drain(settings.drain_delay_ms / 1e3)
@@ -43,12 +47,8 @@ async def serve(spec: ChildSpec) -> None:
     # Arrow sets up its parsers on first use, which no client should wait for.
     decode(b"time,value\n2026-01-01,1\n", BodyFormat(Media.CSV), Options(), Limits(), Faults())
     tune_interpreter()
-    _beat(metrics)
+    start_heartbeat(lambda: metrics.add(("heartbeats",)))
     control = Channel(spec.control_descriptor, on_supervisor_messages, lambda: os._exit(1))
     control.send([Ready(os.getpid())])
+    front_end.streams.start(lambda: control.send([WantStreams()]), is_configured=bool(spec.config.streams))
     await server.serve(socket.socket(fileno=spec.listener_descriptor))
-
-
-def _beat(metrics: SharedMetrics) -> None:
-    metrics.add(("heartbeats",))
-    asyncio.get_running_loop().call_later(HEARTBEAT_INTERVAL_S, _beat, metrics)

@@ -1,11 +1,14 @@
 """What the supervisor gives a child process, and how the child starts with it."""
 
+import asyncio
 import ctypes
 import gc
+import importlib
 import os
 import pickle
 import signal
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from evenstep.core.arrays import Array
@@ -24,7 +27,7 @@ _SWITCH_INTERVAL_S = 0.0005  # by default a busy thread keeps the GIL for 5 ms
 
 @dataclass(frozen=True, slots=True)
 class ChildSpec:
-    """All that a worker or front end is started with. It is pickled to the child's standard input."""
+    """All that a child is started with. It is pickled to the child's standard input."""
 
     settings: Settings
     config: Config
@@ -46,6 +49,35 @@ def start_child(name: str) -> ChildSpec:
     configure_logging(name, spec.settings.log_level)
     limit_arrow_threads()
     return spec
+
+
+class _NoPandas:
+    """pyarrow imports pandas wherever it is installed, which would add half again to a process's memory."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this process does without pandas", name=name)
+
+
+def run_without_pandas(name: str, module: str) -> None:
+    """Be a child that runs this module's `serve` on an event loop."""
+    sys.meta_path.insert(0, _NoPandas())
+    serve = importlib.import_module(module).serve
+
+    import uvloop
+
+    async def serve_and_exit() -> None:
+        await serve(spec)
+        os._exit(0)  # without waiting for threads whose work nobody wants
+
+    spec = start_child(name)
+    uvloop.run(serve_and_exit())
+
+
+def start_heartbeat(beat: Callable[[], object]) -> None:
+    """On the running event loop."""
+    beat()
+    asyncio.get_running_loop().call_later(HEARTBEAT_INTERVAL_S, start_heartbeat, beat)
 
 
 def tune_interpreter() -> None:

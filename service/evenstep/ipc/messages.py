@@ -15,7 +15,34 @@ class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
 
 
 class Connect(_Message):
-    """Supervisor to child, with a descriptor: one end of a socket between a front end and the worker."""
+    """Supervisor to child, with a descriptor: one end of a socket between the worker and a process that calls it."""
+
+
+class ConnectStreams(_Message):
+    """Supervisor to child, with a descriptor: one end of a socket between a front end and the stream process."""
+
+
+class WantStreams(_Message):
+    """Front end to supervisor: start the stream process, unless it is running."""
+
+
+class Loaded(_Message):
+    """Stream process to front end: the worker has been given every series that was stored."""
+
+
+class StreamCall(_Message):
+    """Front end to stream process. The answer is `StreamAnswer` or `Failed`."""
+
+    number: int
+    payload: bytes
+    """One of `streams/calls.py`, pickled."""
+
+
+class StreamAnswer(_Message):
+    """Stream process to front end: a call's answer, pickled."""
+
+    number: int
+    payload: bytes
 
 
 class Ready(_Message):
@@ -28,13 +55,13 @@ class Ready(_Message):
 
 
 class StartFailed(_Message):
-    """Worker to supervisor, before it exits."""
+    """A child to the supervisor, before it exits. That of the stream process is passed on to the front ends."""
 
     cause: str
 
 
 class Drain(_Message):
-    """Supervisor to front end: fail readiness, finish and exit."""
+    """Supervisor to child: fail readiness, finish and exit."""
 
 
 class Attach(_Message):
@@ -141,4 +168,7 @@ class Failed(_Message):
 
 
 Answer = Done | ParquetDecoded | Failed
-Message = Connect | Ready | StartFailed | Drain | Attach | Detach | Submit | DecodeParquet | Cancel | Answer
+_OfStreams = ConnectStreams | WantStreams | Loaded | StreamCall | StreamAnswer
+Message = (
+    Connect | Ready | StartFailed | Drain | Attach | Detach | Submit | DecodeParquet | Cancel | Answer | _OfStreams
+)

@@ -7,6 +7,7 @@ import mmap
 import os
 import tempfile
 import weakref
+from itertools import count
 
 import numpy as np
 
@@ -21,6 +22,17 @@ class SharedMemory:
         self.bytes = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
         # Read every page now. MAP_POPULATE is little faster, and stalls the process's other threads throughout.
         self.bytes[:: mmap.PAGESIZE].max()
+
+
+class Segment(SharedMemory):
+    """Shared memory of at least this size, which the worker knows by its `number`."""
+
+    _numbers = count(1)
+
+    def __init__(self, size: int) -> None:
+        step = 1 << max(size.bit_length() - 4, 12)  # round up by at most an eighth, so that similar requests fit
+        super().__init__(anonymous_file(-(-size // step) * step))
+        self.number = next(self._numbers)
 
 
 def anonymous_file(size: int) -> int:

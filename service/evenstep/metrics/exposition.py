@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from evenstep.metrics.families import PIPELINE_FAMILIES, REQUEST_FAMILIES, SERVICE_FAMILIES, Family
-from evenstep.metrics.shared import UNKNOWN_PIPELINE, SharedMetrics
+from evenstep.metrics.shared import STREAMS_PIPELINE, UNKNOWN_PIPELINE, SharedMetrics
 from evenstep.metrics.table import MetricsTable
 
 _CLASSES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
@@ -29,9 +29,11 @@ class _Collector(Collector):
         pipelines: dict[tuple[str, ...], MetricsTable] = {
             (name,): table for name, table in self._metrics.pipelines().items()
         }
-        with_unknown = pipelines | {(UNKNOWN_PIPELINE,): self._metrics.pipeline(UNKNOWN_PIPELINE)}
+        with_others = pipelines | {
+            (name,): self._metrics.pipeline(name) for name in (UNKNOWN_PIPELINE, STREAMS_PIPELINE)
+        }
         for family in filter(self._is_exposed, PIPELINE_FAMILIES):
-            yield self._metric(family, ("pipeline",), with_unknown if family in REQUEST_FAMILIES else pipelines)
+            yield self._metric(family, ("pipeline",), with_others if family in REQUEST_FAMILIES else pipelines)
         for family in filter(self._is_exposed, SERVICE_FAMILIES):
             yield self._metric(family, (), {(): self._metrics})
 

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 from evenstep.core.version import __version__
 
-ROLES = ("supervisor", "worker", "front_end")
+ROLES = ("supervisor", "worker", "stream_process", "front_end")
 BUILD = {"version": __version__, "python": platform.python_version()}
 
-_STATUSES = tuple(map(str, (200, 400, 401, 404, 408, 413, 415, 422, 429, 499, 500, 503, 504)))
-_SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_STATUSES = tuple(map(str, (200, 204, 400, 401, 403, 404, 408, 413, 415, 422, 429, 499, 500, 503, 504, 507)))
+SECONDS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _STAGES = {
     "cpu": ("decode", "preprocess", "model", "encode"),
     "cuda": ("decode", "h2d", "preprocess", "model", "d2h"),
@@ -45,13 +45,13 @@ def _by(**labels: Iterable[str]) -> tuple[tuple[str, ...], tuple[tuple[str, ...]
 
 REQUEST_FAMILIES = (
     Family("requests_total", "counter", "Pipeline requests by status.", *_by(code=_STATUSES)),
-    Family("request_duration_seconds", "histogram", "Arrival to last byte.", buckets=_SECONDS),
+    Family("request_duration_seconds", "histogram", "Arrival to last byte.", buckets=SECONDS),
 )
-"""Those that also count requests for a name that is no pipeline."""
+"""Those that also count requests on streams, and for a name that is no pipeline."""
 
 PIPELINE_FAMILIES = (
     *REQUEST_FAMILIES,
-    Family("queue_wait_seconds", "histogram", "Enqueue to the start of the first batch.", buckets=_SECONDS),
+    Family("queue_wait_seconds", "histogram", "Enqueue to the start of the first batch.", buckets=SECONDS),
     Family("batch_size", "histogram", "Series in a batch.", buckets=tuple(2**n for n in range(14))),
     Family(
         "batches_total",
@@ -65,7 +65,7 @@ PIPELINE_FAMILIES = (
         "Time in each stage: per request for decode and encode, else per batch.",
         ("device", "stage"),
         tuple((device, stage) for device, stages in _STAGES.items() for stage in stages),
-        (1e-5, 2.5e-5, 5e-5, *_SECONDS),
+        (1e-5, 2.5e-5, 5e-5, *SECONDS),
     ),
     Family(
         "batch_gpu_memory_bytes",
@@ -88,6 +88,7 @@ SERVICE_FAMILIES = (
     Family("cells_total", "counter", "Grid cells of value columns.", *_by(imputed=("false", "true"))),
     Family("worker_restarts_total", "counter", "Workers replaced."),
     Family("front_end_restarts_total", "counter", "Front ends replaced."),
+    Family("stream_process_restarts_total", "counter", "Stream processes replaced."),
     Family("batch_splits_total", "counter", "Batches split in two.", *_by(reason=("error", "oom", "budget"))),
     Family("process_cpu_seconds_total", "counter", "User and system CPU time.", *_by(role=ROLES)),
     Family("process_resident_memory_bytes", "gauge", "Resident memory, shared pages included.", *_by(role=ROLES)),

@@ -17,10 +17,13 @@ from evenstep.metrics.table import FIRST_FRONT_END_ROW, MetricsTable, TableColum
 
 UNKNOWN_PIPELINE = "_unknown"
 """The label of requests for a name that is no pipeline. No pipeline can have this name."""
+STREAMS_PIPELINE = "_streams"
+"""The label of appends to streams, and of requests for what they hold."""
 
 _SERVICE_COLUMNS = TableColumns(SERVICE_FAMILIES)
 _PIPELINE_COLUMNS = TableColumns(PIPELINE_FAMILIES)
 _SLOT = np.dtype([("name", "S64"), ("in_use", np.int64), ("freed_in", np.int64)])
+_RESERVED_SLOTS = 2
 _SPARE_SLOTS = 1024  # a slot that is never used takes no memory
 
 
@@ -31,7 +34,7 @@ class SharedMetrics(MetricsTable):
     def size(front_ends: int, pipelines: int) -> int:
         """The bytes for a service that starts with this many pipelines."""
         fixed_bytes, slot_bytes = _sizes(FIRST_FRONT_END_ROW + front_ends)
-        return fixed_bytes + (1 + pipelines + _SPARE_SLOTS) * slot_bytes
+        return fixed_bytes + (_RESERVED_SLOTS + pipelines + _SPARE_SLOTS) * slot_bytes
 
     def __init__(self, memory: Array, front_ends: int, row: int) -> None:
         """`memory` is a byte array of `size`, zero at first."""
@@ -46,14 +49,15 @@ class SharedMetrics(MetricsTable):
         tables_at = fixed_bytes + self._slots.nbytes
         self._slot_numbers: Array = np.ndarray((count, rows, _PIPELINE_COLUMNS.width), np.float64, memory, tables_at)
         self._unknown = self._table_of(0)
-        self._tables: dict[str, MetricsTable] = {}
+        self._reserved = {STREAMS_PIPELINE: self._table_of(1)}
+        self._tables = self._reserved
         self._seen_generation = 0
 
     def pipeline(self, name: str) -> MetricsTable:
         """For a name that has no slot, the table of `UNKNOWN_PIPELINE`."""
         if self._seen_generation != self._generation[0]:
             self._seen_generation = self._generation[0]
-            self._tables = self.pipelines()
+            self._tables = self.pipelines() | self._reserved
         return self._tables.get(name, self._unknown)
 
     def pipelines(self) -> dict[str, MetricsTable]:
@@ -63,7 +67,7 @@ class SharedMetrics(MetricsTable):
         """Give each of these a slot, and free those of all others. For the supervisor."""
         slots = self._slots_by_name()
         added = [name for name in names if name not in slots]
-        free = 1 + np.flatnonzero(self._slots["in_use"][1:] == 0)
+        free = _RESERVED_SLOTS + np.flatnonzero(self._slots["in_use"][_RESERVED_SLOTS:] == 0)
         if len(added) > len(free):
             raise SetupError(f"{len(added):,} new pipelines are over the limit of {len(free):,}; restart the service")
         generation = self._generation[0] + 1

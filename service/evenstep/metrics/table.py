@@ -11,7 +11,7 @@ from typing import Any
 from evenstep.core.arrays import Floats
 from evenstep.metrics.families import ROLES, Family
 
-SUPERVISOR_ROW, WORKER_ROW, FIRST_FRONT_END_ROW = range(3)
+SUPERVISOR_ROW, WORKER_ROW, STREAMS_ROW, FIRST_FRONT_END_ROW = range(4)
 
 Key = tuple[str, ...]
 """A family's name, then its label values."""

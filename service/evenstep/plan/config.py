@@ -19,7 +19,7 @@ from evenstep.plan.digests import file_digest
 from evenstep.plan.expressions import Expression, parse_expression
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-_SECTIONS = ("server", "pipelines")
+_SECTIONS = ("server", "pipelines", "streams")
 
 _BUILT_IN: dict[str, dict[str, Any]] = {
     "preprocess": {"description": "A regular grid with its gaps filled and marked."},
@@ -64,12 +64,13 @@ class Pipeline:
 
 @dataclass(frozen=True, eq=False)
 class Config:
-    """The pipelines by name, and the `[server]` table as written."""
+    """The pipelines by name, and the `[server]` and `[streams.NAME]` tables as written."""
 
     pipelines: dict[str, Pipeline]
     server: dict[str, Any]
     files: dict[Path, str] = field(default_factory=dict)
     """The config file's digest when it was read, if there is one."""
+    streams: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def is_outdated(self) -> bool:
         """Whether the config file or a model's file has changed since it was read."""
@@ -98,7 +99,10 @@ def load_config(path: Path | None = None) -> Config:
     tables = _BUILT_IN | _table("pipelines", document.get("pipelines", {}))
     folder = path.absolute().parent if path else Path.cwd()
     pipelines = {name: _pipeline(name, table, folder) for name, table in tables.items()}
-    return Config(pipelines, _table("server", document.get("server", {})), files)
+    streams = {
+        name: _table(f"streams.{name}", table) for name, table in _table("streams", document.get("streams", {})).items()
+    }
+    return Config(pipelines, _table("server", document.get("server", {})), files, streams)
 
 
 def _read(path: Path) -> dict[str, Any]:

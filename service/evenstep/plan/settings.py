@@ -85,11 +85,13 @@ class Settings(BaseModel):
     gpu_parquet_rows: int = Field(500_000, ge=0, description="cuDF decodes Parquet of this many rows; 0 for never")
     config: Path | None = Field(None, description="TOML file of pipelines")
     model: str | None = Field(None, description="hub name or folder of a Chronos model for the forecast pipeline")
+    data_dir: Path = Field(Path("evenstep-data"), description="folder of the streams, made when the first is")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
     cors_origins: Annotated[tuple[Annotated[str, AfterValidator(_origin)], ...], BeforeValidator(_split)] = Field(
         (), description="comma-separated origins whose web pages may call the service, or *"
     )
     api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split)] = ()
+    admin_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split)] = ()
 
     @property
     def limits(self) -> Limits:

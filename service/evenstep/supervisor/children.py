@@ -7,6 +7,7 @@ import pickle
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 
 from evenstep.ipc.channel import Channel
@@ -18,11 +19,15 @@ _MALLOC = {"hugetlb": 1, "mmap_threshold": 2**24, "trim_threshold": 2**25}
 _ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())}
 _FRONT_END_ENVIRONMENT = _ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}  # NumPy would start a thread a core, for nothing
 
+OnRequest = Callable[[Message], None]
+"""Hears what a child asks of the supervisor."""
+
 
 class Child:
-    """A running worker or front end, and the channel by which it is controlled."""
+    """A running child, and the channel by which it is controlled."""
 
-    def __init__(self, process: asyncio.subprocess.Process, descriptor: int) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, descriptor: int, on_request: OnRequest) -> None:
+        self._on_request = on_request
         self.process = process
         self.ready: Ready | None = None
         self.failure = ""
@@ -30,7 +35,7 @@ class Child:
         self.control = Channel(descriptor, self._receive, self._started_or_ended.set)
 
     @classmethod
-    async def start(cls, module: str, spec: ChildSpec) -> "Child":
+    async def start(cls, module: str, spec: ChildSpec, on_request: OnRequest) -> "Child":
         ours, theirs = socket.socketpair()
         with theirs:
             spec = replace(spec, control_descriptor=theirs.fileno())
@@ -46,7 +51,7 @@ class Child:
         assert process.stdin is not None
         process.stdin.write(pickle.dumps(spec))
         process.stdin.close()
-        return cls(process, ours.detach())
+        return cls(process, ours.detach(), on_request)
 
     def _receive(self, messages: list[Message]) -> None:
         for message in messages:
@@ -54,6 +59,8 @@ class Child:
                 self.ready = message
             elif isinstance(message, StartFailed):
                 self.failure = message.cause
+            else:
+                self._on_request(message)
         self._started_or_ended.set()
 
     async def became_ready(self) -> bool:

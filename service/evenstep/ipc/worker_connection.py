@@ -1,11 +1,11 @@
-"""A front end's connection to one worker process."""
+"""A front end's or the stream process's connection to one worker process."""
 
 import asyncio
 import weakref
 from collections.abc import Callable, Iterator
+from itertools import count
 
 from evenstep.errors import EvenstepError, ModelError, UnavailableError
-from evenstep.frontend.segments import Segment
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import (
     Answer,
@@ -20,17 +20,31 @@ from evenstep.ipc.messages import (
     Ready,
     Submit,
 )
-from evenstep.metrics.shared import SharedMetrics
+from evenstep.ipc.shared_memory import Segment
+from evenstep.plan.settings import MAX_FRONT_ENDS
+
+
+def call_numbers(metrics_row: int) -> Iterator[int]:
+    """No two processes share a number."""
+    return count(metrics_row, 2 * MAX_FRONT_ENDS)
 
 
 class WorkerConnection:
     """Sends calls and routes their answers. Every call is answered, with `Failed` if the worker is lost."""
 
-    def __init__(self, descriptor: int, metrics: SharedMetrics, numbers: Iterator[int]) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        numbers: Iterator[int],
+        running_alone: Callable[[], float],
+        on_ready: Callable[["WorkerConnection"], object] | None = None,
+    ) -> None:
+        """`running_alone` gives the number of the only call that the worker is running, or 0."""
         self.ready: Ready | None = None
         """What the worker said of itself. None before that, and once it is lost."""
         self.new_number = numbers.__next__
-        self._metrics = metrics
+        self._running_alone = running_alone
+        self._on_ready = on_ready
         self._loop = asyncio.get_running_loop()
         self._waiters: dict[int, Callable[[Answer], object]] = {}
         self._attached: set[int] = set()
@@ -44,8 +58,8 @@ class WorkerConnection:
         self._waiters[call.number] = on_answer
         self._channel.send([call])
 
-    async def call(self, call: Submit | DecodeParquet, segment: Segment) -> Done | ParquetDecoded:
-        if segment.number not in self._attached:
+    async def call(self, call: Submit | DecodeParquet, segment: Segment | None = None) -> Done | ParquetDecoded:
+        if segment and segment.number not in self._attached:
             self._attach(segment)
         waiter: asyncio.Future[Answer] = self._loop.create_future()
         self.send(call, lambda answer: None if waiter.cancelled() else waiter.set_result(answer))
@@ -77,6 +91,8 @@ class WorkerConnection:
                 self._answer(message)
             elif isinstance(message, Ready):
                 self.ready = message
+                if self._on_ready:
+                    self._on_ready(self)
 
     def _answer(self, answer: Answer) -> None:
         if on_answer := self._waiters.pop(answer.number, None):
@@ -84,7 +100,7 @@ class WorkerConnection:
 
     def _on_close(self) -> None:
         self.ready = None
-        ran_alone = self._metrics.of_worker("running_alone")
+        ran_alone = self._running_alone()
         for number in list(self._waiters):
             error = _worker_lost()
             if number == ran_alone:  # the likely cause, which a retry would only repeat

@@ -1,0 +1,6 @@
+"""The stream process."""
+
+from evenstep.ipc.child import run_without_pandas
+
+if __name__ == "__main__":
+    run_without_pandas("streams", "evenstep.streams.server")

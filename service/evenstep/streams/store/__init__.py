@@ -1,0 +1,1 @@
+"""The data folder. docs/data-folder.md describes its format."""

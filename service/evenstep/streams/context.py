@@ -1,5 +1,6 @@
 """What the streams of one process share."""
 
+import asyncio
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -33,6 +34,8 @@ class Context:
         self.series_numbers = count(database.last_number("series") + 1)
         self.folding = ThreadPoolExecutor(_FOLDING_THREADS, "evenstep-fold", run_in_background)
         self.worker: WorkerConnection | None = None
+        self.unpaused = asyncio.Event()
+        self.unpaused.set()
         self._shared_metrics = shared_metrics
         self._memory = _usable_memory()
         self._taken: dict[str, tuple[bool, int]] = {}

@@ -181,6 +181,7 @@ class Stream:
 
     async def _apply_waiting(self) -> None:
         while self._waiting:
+            await self.context.unpaused.wait()
             async with self.lock:
                 await self._apply(self._take())
 

@@ -1,7 +1,9 @@
 """All the streams of a folder: creating, configuring and deleting them, and handing each call to one."""
 
 import asyncio
+import contextlib
 import json
+from collections.abc import AsyncIterator
 from typing import Any
 
 from prometheus_client import generate_latest
@@ -54,6 +56,18 @@ class Streams:
                 async with stream.lock:
                     await self._open(stream)
                     await stream.set_destinations(declared[name].destinations if name in declared else None)
+
+    @contextlib.asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """While this lasts no job is running, and appends wait."""
+        self._context.unpaused.clear()
+        try:
+            for stream in list(self._streams.values()):
+                async with stream.lock:
+                    pass
+            yield
+        finally:
+            self._context.unpaused.set()
 
     def use_worker(self, worker: WorkerConnection) -> None:
         """One that has just started, and so holds no state. A job that finds none there says so."""

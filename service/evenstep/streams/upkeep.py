@@ -78,9 +78,11 @@ class Upkeep:
     async def _keep_up(self) -> None:
         stream = self._stream
         while not self.is_loaded:
+            await stream.context.unpaused.wait()
             async with stream.lock:
                 if stream.contents and len(slots := self.unloaded()):
                     await stream.contents.load(slots[:_LOADED_AT_ONCE])
+        await stream.context.unpaused.wait()
         async with stream.lock:
             if stream.contents and not stream.error:
                 self._start_fold(stream.contents)

@@ -205,7 +205,9 @@ def test_files_are_read_once_in_the_order_of_their_numbers(tmp_path, run):
 def test_files_with_no_rows_are_passed_over(tmp_path, run, monkeypatch):
     monkeypatch.setattr(files, "SAMPLE_FIELDS", 1)
     folder = write(tmp_path / "in", ["", "date,x\n2025-01-01,1\n", "date,x\n", "\n", "date,x\n"])
-    assert rows_of(run(folder)[0])["x"].tolist() == [1]
+    out, err = run(folder)
+    assert rows_of(out)["x"].tolist() == [1]
+    assert f"no rows:     {folder}/0.csv, {folder}/2.csv, {folder}/3.csv and 1 more" in err
     assert "no readings" in run(folder / "0.csv", folder / "2.csv", status=1)[1]
 
 
@@ -259,6 +261,11 @@ def test_columns_that_the_options_leave_out_may_differ(tmp_path, run):
     folder = write(tmp_path / "in", ["id,date,x\na,2025-01-01,1\n", "id,y,date,x\na,9,2025-01-02,2\n"])
     out, _ = run(folder, "--id-column", "id", "--time-column", "date", "--value-columns", "x")
     assert rows_of(out)["x"].tolist() == [1, 2]
+
+
+def test_names_may_differ_in_letter_case(tmp_path, run):
+    folder = write(tmp_path / "in", ["id,date,x\na,2025-01-01,1\n", "ID,Date,X\na,2025-01-02,2\n"])
+    assert rows_of(run(folder)[0])["x"].tolist() == [1, 2]
 
 
 def test_files_in_two_zones_need_tz(tmp_path, run):

@@ -44,6 +44,8 @@ class Partition:
     faults: Faults
     first_rows: dict[str, int]
     """By id, where a series first appears in the whole input."""
+    empty_tables: list[str]
+    """Of the whole input."""
 
 
 def gather(transfers: list[Transfer], settings: Settings, *, names_files: bool) -> Partition:
@@ -66,7 +68,7 @@ def gather(transfers: list[Transfer], settings: Settings, *, names_files: bool) 
     faults.skip = settings.options.on_error == "skip"
     if faults.errors and not faults.skip:
         raise next(iter(faults.errors.values()))
-    return Partition(readings, faults, first_rows)
+    return Partition(readings, faults, first_rows, [name for transfer in transfers for name in transfer.empty])
 
 
 def some_series(readings: Readings, series: slice) -> Readings:

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenstep.backfill.evidence import evidence_rows, first_of_each, keys_of
 from evenstep.backfill.settings import Settings, check_blank_columns, wanted_part
-from evenstep.backfill.tables import Dialect, Header, InputTable, check_names, common_types, plain_column
+from evenstep.backfill.tables import TEXT, Dialect, Header, InputTable, check_names, common_types, plain_column
 from evenstep.core.arrays import Array, Ints, offsets_of
 from evenstep.core.readings import Faults
 from evenstep.errors import EvenstepError
-from evenstep.formats.columns import Column, is_binary, value_type
+from evenstep.formats.columns import Column, distinct, is_binary, to_numpy, value_type
 from evenstep.formats.ids import rows_by_id
 
 _EVIDENT_SERIES = 3
@@ -54,11 +55,14 @@ class Transfer(NamedTuple):
     """In the order of the tables."""
     errors: dict[str, EvenstepError]
     """Of all series that were skipped in parsing."""
+    empty: list[str]
+    """The names of all tables that have no rows."""
 
 
 def cut(tables: list[InputTable], settings: Settings, partitions: int) -> list[Transfer]:
     errors = {series: error for each in reversed(tables) for series, error in each.errors.items()}
-    transfers = [Transfer([], errors) for _ in range(partitions)]
+    empty = [each.name for each in tables if not len(each.table)]
+    transfers = [Transfer([], errors, empty) for _ in range(partitions)]
     checked = (_checked(each, settings) for each in tables if len(each.table))
     for _, alike in groupby(checked, lambda each: (each.table.schema, each.dialect)):
         for transfer, piece in zip(transfers, _cut_alike(list(alike), settings, partitions), strict=True):
@@ -67,7 +71,7 @@ def cut(tables: list[InputTable], settings: Settings, partitions: int) -> list[T
 
 
 def _checked(each: InputTable, settings: Settings) -> InputTable:
-    each = wanted_part(each, settings.options)
+    each = wanted_part(each, settings.options).named_as(settings.header.types)
     common_types([settings.header, each.header()], settings.options)
     names = list(dict.fromkeys([*settings.roles.ids, *settings.carried_columns()]))
     check_names(each.header(), settings.header, names)
@@ -120,19 +124,25 @@ def _sort_by_partition(ids: dict[str, Column], length: int, partitions: int, tri
     # A daily file changes id at every row, so only one row of each distinct id is spelled.
     keys, count = keys_of(list(ids.values()), length)
     samples = np.sort(first_of_each(keys, count))
-    # How bytes are spelled depends on the other ids, so those are hashed as they are.
-    distinct_ids = {name: _in_hex(column) for name, column in _take(ids, samples).items()}
-    spelled = rows_by_id(distinct_ids, len(samples), Faults(), trim=trim)
-    # Without spaces, since around an id they count in some formats and not in others.
-    homes = np.array([crc32("".join(name.split()).encode()) for name in spelled.ids], np.int64) % partitions
+    parts = [_as_text(column) for column in _take(ids, samples).values()] or [pa.array([""], TEXT)]
+    # Spaces around an id count in some formats and not in others, so they never choose the partition.
+    trimmed = _joined([pc.utf8_trim_whitespace(part) for part in parts])
+    names, series = distinct(trimmed if trim else _joined(parts))
+    hashed = to_numpy(trimmed.take(first_of_each(series, len(names))))
+    homes = (pd.util.hash_array(hashed, categorize=False) % partitions).astype(np.int64)
     ranks = np.zeros(count, np.min_scalar_type(len(homes)))  # NumPy sorts up to 16 bits in linear time
-    ranks[keys[samples]] = homes.argsort(kind="stable").argsort()[spelled.series()]
+    ranks[keys[samples]] = homes.argsort(kind="stable").argsort()[series]
     row_ranks = ranks[keys]
     series_offsets = offsets_of(np.bincount(homes, minlength=partitions))
     return row_ranks.argsort(kind="stable"), np.bincount(row_ranks, minlength=len(homes)), series_offsets
 
 
-def _in_hex(column: Column) -> Column:
-    if not is_binary(column.type):
-        return column
-    return pa.array([value and value.hex() for value in column.cast(pa.large_binary()).to_pylist()], pa.string())
+def _as_text(column: Column) -> Column:
+    """Ids as `formats/ids.py` spells them, but for bytes, whose spelling there depends on the other ids."""
+    if is_binary(column.type):
+        column = pa.array([(value or b"").hex() for value in column.cast(pa.large_binary()).to_pylist()])
+    return column.cast(TEXT).fill_null("")
+
+
+def _joined(parts: list[Column]) -> Column:
+    return pc.binary_join_element_wise(*parts, pa.scalar("/", TEXT))

@@ -87,6 +87,7 @@ def settle(sample: Sequence[InputTable], options: Options, *, is_whole: bool) ->
         raise no_readings()
     sample = [each for each in sample if len(each.table)] or sample[:1]
     first = sample[0]
+    sample = [each.named_as(first.header().types) for each in sample]
     types = common_types([each.header() for each in sample], options)
     columns = {name: stack([each.table[name] for each in sample], kind) for name, kind in types.items()}
 

@@ -1,6 +1,6 @@
 """One file or partition as an Arrow table, and what several such tables must have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from evenstep.core.arrays import Ints
+from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.errors import EvenstepError, InvalidInputError, listed, quote
 from evenstep.formats.body_table import BodyTable
@@ -82,6 +83,13 @@ class InputTable:
 
     def take(self, rows: Ints) -> "InputTable":
         return replace(self, table=self.table.take(rows), numbers=self.numbers[rows])
+
+    def named_as(self, names: Collection[str]) -> "InputTable":
+        """With these spellings of its columns' names, which are matched in any letter case."""
+        own = self.table.column_names
+        spellings = {fold(name): name for name in names if name not in own}
+        renamed = [name if name in names else spellings.pop(fold(name), name) for name in own]
+        return self if renamed == own else replace(self, table=self.table.rename_columns(renamed))
 
     def header(self) -> Header:
         return Header(self.name, {name: value_type(self.table[name]) for name in self.table.column_names})

@@ -65,6 +65,7 @@ class PartWriter:
             grid = local.run(plan_job(job.readings, grid_query(query, self.portable.requested), NO_LIMITS, job.faults))
         summary = Summary.of(grid, result, job.readings.ignored, are_events=query.options.only == "events")
         summary = summary.advising(job.empty_targets.advice() if job.empty_targets else None)
+        summary.empty_files = partition.empty_tables
         del grid
         # Dask may run a task again while a worker that it took for lost is still writing.
         path = self.scratch / uuid4().hex

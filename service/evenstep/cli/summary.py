@@ -43,6 +43,7 @@ class Summary:
     files: int | None = None
     """How many a backfill read."""
     passed_over: Sequence[str] = ()
+    empty_files: Sequence[str] = ()
 
     @classmethod
     def of(cls, grid: Result, result: Result, ignored: tuple[str, ...] = (), *, are_events: bool = False) -> "Summary":
@@ -79,9 +80,9 @@ class Summary:
         if self.files is not None:
             lines["files"] = f"{self.files:,}"
         if self.passed_over:
-            lines["not read"] = ", ".join(self.passed_over[:_MAX_LISTED])
-            if len(self.passed_over) > _MAX_LISTED:
-                lines["not read"] += f" and {len(self.passed_over) - _MAX_LISTED:,} more"
+            lines["not read"] = _some_of(self.passed_over)
+        if self.empty_files:
+            lines["no rows"] = _some_of(self.empty_files)
         lines["series"] = f"{self.steps.total():,}"
         lines["step"] = self._common_steps()
         lines["imputed"] = f"{self.imputed / max(self.cells, 1):.1%} of {self.cells:,} cells"
@@ -135,6 +136,11 @@ class Summary:
         if self.reasons:
             text += f" ({', '.join(f'{count:,} {reason}' for reason, count in self.reasons.most_common())})"
         return f"{text}; {self.lasting:,} not over" if self.lasting else text
+
+
+def _some_of(files: Sequence[str]) -> str:
+    shown = ", ".join(files[:_MAX_LISTED])
+    return f"{shown} and {len(files) - _MAX_LISTED:,} more" if len(files) > _MAX_LISTED else shown
 
 
 def _longest_run(flags: Mask, offsets: Ints) -> tuple[int, int]:

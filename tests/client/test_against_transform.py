@@ -335,10 +335,17 @@ def test_any_other_refusal_is_raised_as_it_came(small, fields):
     assert transport.posts == 1
 
 
-def test_a_table_by_column_is_refused_with_the_way_out(client):
-    with pytest.raises(InvalidInputError, match=r"'agg'.*config") as caught:
-        client.run("preprocess", interleaved(), agg={"value": "max"})
-    assert (caught.value.code, caught.value.option) == ("invalid_option", "agg")
+def test_a_table_by_column_is_sent_as_text(agree):
+    frame = pd.DataFrame({"time": [0, 30, 120], "a:b": [1, 3, 5], "c": [1, 3, 5]})
+    result, _ = agree(frame, step="1min", agg={"a:b": "max"}, fill={"c": "zero"})
+    assert (result["a:b"].tolist(), result["c"].tolist()) == ([3, 4, 5], [2, 0, 5])
+
+
+@pytest.mark.parametrize(("option", "table"), [("features", {"value": "diff"}), ("agg", {"a,b": "max"})])
+def test_any_other_table_by_column_is_refused_with_the_way_out(client, option, table):
+    with pytest.raises(InvalidInputError, match="config") as caught:
+        client.run("preprocess", interleaved(), **{option: table})
+    assert (caught.value.code, caught.value.option) == ("invalid_option", option)
 
 
 async def test_the_async_client_agrees(small):

@@ -10,6 +10,8 @@ import httpx
 
 from evenstep.client.frame_run import run_frame
 from evenstep.client.remote import Operation, Outcome, Remote, Request, T
+from evenstep.client.stream_calls import open_stream
+from evenstep.client.streams import AsyncStream, Stream
 from evenstep.errors import SkippedSeriesWarning
 from evenstep.formats.dataframes import Frame
 
@@ -59,6 +61,10 @@ class Client(_BaseClient):
         SkippedSeriesWarning.issue(skipped)
         return result
 
+    def stream(self, name: str, **options: Any) -> Stream:
+        """The stream of this name. With options, it is created if there is none; if there is, they must be its own."""
+        return Stream(self, self.execute(open_stream(self.remote, name, options)))
+
     def execute(self, operation: Operation[T]) -> T:
         """Send the operation's requests and make its waits, until it returns."""
         outcome: Outcome | None = None
@@ -92,6 +98,10 @@ class AsyncClient(_BaseClient):
         result, skipped = await self.execute(run_frame(self.remote, pipeline, frame, options))
         SkippedSeriesWarning.issue(skipped)
         return result
+
+    async def stream(self, name: str, **options: Any) -> AsyncStream:
+        """The stream of this name. With options, it is created if there is none; if there is, they must be its own."""
+        return AsyncStream(self, await self.execute(open_stream(self.remote, name, options)))
 
     async def execute(self, operation: Operation[T]) -> T:
         """Send the operation's requests and make its waits, until it returns."""

@@ -9,28 +9,25 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
-import orjson
 import pyarrow as pa
 
-from evenstep.client.remote import Operation, Remote, Request
-from evenstep.client.upload import READ_OPTIONS, Upload
+from evenstep.client.remote import SIZE_CODES, Operation, Remote, Request, table_of
+from evenstep.client.upload import MAX_BODY_BYTES, READ_OPTIONS, Upload
 from evenstep.core.arrays import Ints, offsets_of
 from evenstep.core.limits import NO_LIMITS, Limits
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
-from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
+from evenstep.errors import Code, EvenstepError
 from evenstep.formats.dataframes import Frame, frame_columns, frame_like
-from evenstep.formats.json_reply import errors_from_json, errors_json
+from evenstep.formats.json_reply import errors_json
 from evenstep.formats.long_table import read_with_roles
 from evenstep.formats.media import Media
 from evenstep.plan.config import Pipeline
+from evenstep.plan.empty_targets import warn_of_empty_targets
 from evenstep.plan.job import plan_job
 from evenstep.plan.query import Query, make_query
 
-_MAX_BODY_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
 _SENT_AS_WRITTEN = ("step", "features", "silence")
-_SIZE_CODES = ("body_too_large", "too_many_cells", "too_much_work", "sparse_grid")
-"""Refusals that a smaller request may avoid, unless they name a series."""
 
 
 def run_frame(
@@ -42,6 +39,7 @@ def run_frame(
     query = make_query(catalog.config.pipeline(pipeline), requested)
     faults = Faults(query.options.on_error == "skip")
     readings, roles = read_with_roles(frame_columns(frame), query.options, faults)
+    warn_of_empty_targets(readings, query)
     readings, cells = _plan_grids(readings, query, faults)
     upload = Upload(roles, readings.columns, query.pipeline.options)
 
@@ -71,12 +69,7 @@ def _options_to_send(query: Query, requested: Mapping[str, Any], upload: Upload)
     }
     options = {name: value for name, value in options.items() if name not in READ_OPTIONS} | upload.options
     options |= query.pinned_times()  # so that every part of a frame has the same `now`
-    options = {name: value for name, value in options.items() if name not in query.pipeline.options}
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            detail = f"option {quote(name)}: a service takes a table by column only from its config"
-            raise InvalidInputError(detail, code="invalid_option", option=name)
-    return options
+    return {name: value for name, value in options.items() if name not in query.pipeline.options}
 
 
 @dataclass(slots=True)
@@ -112,7 +105,7 @@ class _Sender:
     def send_all(self, readings: Readings, cells: Ints, faults: Faults) -> Operation[list[pa.Table]]:
         """Only the service knows what a model adds to the cost, so each refusal for size halves the requests."""
         byte_budget = _Budget(
-            offsets_of(self._upload.sizes(readings)), min(self._limits.max_body_bytes, _MAX_BODY_BYTES)
+            offsets_of(self._upload.sizes(readings)), min(self._limits.max_body_bytes, MAX_BODY_BYTES)
         )
         cell_budget = _Budget(offsets_of(cells), self._limits.max_cells)
         tables = []
@@ -122,7 +115,7 @@ class _Sender:
             try:
                 tables.append((yield from self._send(readings, slice(start, stop), faults)))
             except EvenstepError as error:
-                if error.code not in _SIZE_CODES or error.series is not None:
+                if error.code not in SIZE_CODES or error.series is not None:
                     raise
                 if stop > start + 1:
                     budget = byte_budget if error.code == "body_too_large" else cell_budget
@@ -153,8 +146,6 @@ class _Sender:
         self._limits.check_size(body.size)  # the service would refuse it unread, which may reset the connection
         headers: dict[str, str] = {"Content-Type": Media.ARROW}
         request = Request.for_pipeline(self._pipeline, self._options, body.content, headers, Media.ARROW)
-        reply = yield from self._remote.fetch(request)
-        table = pa.ipc.open_stream(reply).read_all()
-        skipped = orjson.loads((table.schema.metadata or {}).get(b"errors", b"[]"))
-        faults.errors |= errors_from_json(skipped)
+        table, skipped = table_of((yield from self._remote.fetch(request)))
+        faults.errors |= skipped
         return table

@@ -10,12 +10,18 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import httpx
 import orjson
+import pyarrow as pa
 
 from evenstep.client.catalog import Catalog
-from evenstep.errors import EvenstepError, SetupError, UnavailableError, error_from, quote
+from evenstep.errors import EvenstepError, InvalidInputError, SetupError, UnavailableError, error_from, quote
+from evenstep.formats.json_reply import errors_from_json
 from evenstep.formats.media import Media
 
+SIZE_CODES = ("body_too_large", "too_many_cells", "too_much_work", "sparse_grid")
+"""Refusals that a smaller request may avoid, unless they name a series."""
+
 _RETRY_STATUSES = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+_TABLES_AS_TEXT = ("agg", "fill", "direction")
 _FIRST_BACKOFF_S = 0.1
 _MAX_BACKOFF_S = 8.0
 _MAX_RETRY_AFTER_S = 60.0
@@ -28,18 +34,19 @@ class Request(NamedTuple):
     method: str
     url: str
     headers: dict[str, str]
-    params: dict[str, str] | None = None
+    params: dict[str, Any] | None = None
     content: bytes | None = None
 
     @classmethod
     def for_pipeline(
         cls, name: str, options: Mapping[str, object], body: bytes, headers: dict[str, str], accept: Media
     ) -> Self:
-        params = {option: _query_value(value) for option, value in options.items()}
-        return cls("POST", f"/v1/pipelines/{name}", headers | {"Accept": accept}, params, body)
+        return cls("POST", f"/v1/pipelines/{name}", headers | {"Accept": accept}, query_of(options), body)
 
 
 Outcome: TypeAlias = httpx.Response | httpx.RequestError
+Skipped: TypeAlias = dict[str, EvenstepError]
+"""By id, the error of each series that was left out."""
 T = TypeVar("T")
 Operation: TypeAlias = Generator[Request | float, Any, T]
 """A generator that yields a request and receives its `Outcome`, or yields seconds to wait."""
@@ -75,7 +82,7 @@ class Remote:
         return (yield from self.send(request)).content
 
     def send(self, request: Request) -> Operation[httpx.Response]:
-        """Return the response. No request changes the service's state, so any may be retried."""
+        """Return the response. Any request may be retried, since a stream ignores readings that it has."""
         outcome: Outcome = yield request
         for attempt in range(self._retries):
             if (seconds := self._retry_delay_s(outcome, attempt)) is None:
@@ -85,7 +92,7 @@ class Remote:
         if isinstance(outcome, httpx.RequestError):
             cause = str(outcome) or type(outcome).__name__
             raise UnavailableError(f"cannot reach {self._url_without_password()}: {cause}")
-        if outcome.status_code != HTTPStatus.OK or outcome.headers.get("content-type") != request.headers["Accept"]:
+        if not _is_answer(request, outcome):
             raise self._error_of(outcome)
         self._has_answered = True
         return outcome
@@ -118,6 +125,34 @@ class Remote:
         return self.url.copy_with(userinfo=b"")
 
 
+def query_of(options: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        name: _table_text(name, value) if isinstance(value, Mapping) else _query_value(value)
+        for name, value in options.items()
+    }
+
+
+def _table_text(option: str, table: Mapping[str, object]) -> str:
+    """As `sales:sum,price:last`, where the option has that form and it keeps every name whole."""
+    names = [str(name) for name in table]
+    if option not in _TABLES_AS_TEXT or not names or any("," in name or name != name.strip() for name in names):
+        detail = f"option {quote(option)}: a service takes this table by column only from its config"
+        raise InvalidInputError(detail, code="invalid_option", option=option)
+    return ",".join(f"{name}:{setting}" for name, setting in table.items())
+
+
+def table_of(reply: bytes) -> tuple[pa.Table, Skipped]:
+    table = pa.ipc.open_stream(reply).read_all()
+    return table, errors_from_json(orjson.loads((table.schema.metadata or {}).get(b"errors", b"[]")))
+
+
+def _is_answer(request: Request, response: httpx.Response) -> bool:
+    if request.method == "DELETE":
+        return response.status_code == HTTPStatus.NO_CONTENT
+    is_success = response.status_code in (HTTPStatus.OK, HTTPStatus.CREATED)
+    return is_success and response.headers.get("content-type") == request.headers["Accept"]
+
+
 def _parse_url(url: str) -> httpx.URL:
     with contextlib.suppress(httpx.InvalidURL, UnicodeError):
         parsed = httpx.URL(url)
@@ -136,4 +171,6 @@ def _retry_after_s(response: httpx.Response) -> float:
 
 
 def _query_value(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

@@ -16,6 +16,7 @@ from evenstep.formats.input_reply import InputColumns, check_names, known_times
 from evenstep.formats.roles import Roles
 from evenstep.formats.rows import DEFAULT_ID
 
+MAX_BODY_BYTES = 64 * 2**20  # a larger request is no faster, costs more to retry and comes nearer its deadline
 READ_OPTIONS = ("id_column", "time_column", "value_columns", "missing_values", "decimal", "sheet")
 """Options that have had their whole effect once a frame is read."""
 
@@ -40,12 +41,13 @@ class Upload:
         self._ids = roles.ids if "id_column" in fixed else (_unused_name("id", taken),)
         self._time = roles.time if "time_column" in fixed else (_unused_name("timestamp", taken),)
         self._names = [*self._ids, *self._time, *values]
+        self.row_bytes = 8 * len(self._names)
         self.options = {"id_column": self._ids, "time_column": self._time}
         self.placeholder_id = "/" * len(self._ids)
 
     def sizes(self, readings: Readings) -> Ints:
         """About how many bytes each series adds to a body."""
-        return np.asarray(np.diff(readings.offsets) * 8 * len(self._names) + [len(name) for name in readings.ids])
+        return np.asarray(np.diff(readings.offsets) * self.row_bytes + [len(name) for name in readings.ids])
 
     def body(self, readings: Readings, part: slice) -> Body:
         offsets = readings.offsets[part.start : part.stop + 1]

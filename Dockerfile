@@ -44,7 +44,8 @@ RUN ./install.sh
 FROM build-cpu AS build-loadtest
 RUN uv pip install --constraints constraints.txt --requirements pyproject.toml --extra loadtest
 
-# Only /tmp is written to, and HF_HOME for a hub model, so the root may be read-only and the user may be anyone.
+# Only /tmp is written to, HF_HOME for a hub model and /var/lib/evenstep for streams. So the root may be read-only,
+# and the user may be anyone.
 FROM ${BASE_IMAGE} AS runtime
 ARG KERNEL_CPU
 ENV PATH=/opt/evenstep/bin:$PATH \
@@ -56,7 +57,7 @@ ENV PATH=/opt/evenstep/bin:$PATH \
     HF_HUB_DISABLE_TELEMETRY=1
 # PyTorch would compile some of Chronos-2's operations with Triton, which needs a C compiler.
 ENV TORCH_DISABLE_NATIVE_JIT=1
-RUN useradd --uid 10001 --home-dir /tmp --no-create-home evenstep && install -d -m 1777 "$HF_HOME"
+RUN useradd --uid 10001 --home-dir /tmp --no-create-home evenstep && install -d -m 1777 "$HF_HOME" /var/lib/evenstep
 COPY deploy/image/entrypoint.sh /usr/local/bin/entrypoint
 USER 10001:10001
 
@@ -68,6 +69,8 @@ ENTRYPOINT ["entrypoint", "python", "-m", "loadtest"]
 
 FROM runtime AS service
 ENV EVENSTEP_HOST=0.0.0.0 EVENSTEP_PORT=8000
+# Below the mount point, so that it is made with the first stream and belongs to whoever runs the service.
+ENV EVENSTEP_DATA_DIR=/var/lib/evenstep/data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10m CMD ["python", "-c", "import http.client, os, sys; \
 service = http.client.HTTPConnection('127.0.0.1', int(os.environ['EVENSTEP_PORT'])); \

@@ -14,13 +14,18 @@ services:
       args:
         EXTRAS: ${EXTRAS:-}
     environment:
+      - EVENSTEP_CONFIG=/etc/evenstep/evenstep.toml
       - EVENSTEP_API_KEYS
+      - EVENSTEP_ADMIN_KEYS
       - EVENSTEP_MODEL
     ports: ["${BIND_ADDRESS:-127.0.0.1}:${SERVICE_PORT:-8000}:8000"]
     init: true
     read_only: true
     tmpfs: ["/tmp:mode=1777"]
-    volumes: ["models:/var/cache/huggingface"]
+    volumes:
+      - ./deploy/evenstep:/etc/evenstep:ro
+      - data:/var/lib/evenstep
+      - models:/var/cache/huggingface
     stop_grace_period: 30s  # above --drain-timeout-ms
     restart: unless-stopped
 
@@ -31,6 +36,16 @@ services:
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    restart: unless-stopped
+
+  alertmanager:
+    <<: *confined
+    image: prom/alertmanager:v0.28.1
+    command: [--config.file=/etc/alertmanager/alertmanager.yml, --storage.path=/alertmanager, --cluster.listen-address=]
+    ports: ["127.0.0.1:${ALERTMANAGER_PORT:-9093}:9093"]
+    volumes:
+      - ./deploy/alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
     restart: unless-stopped
 
   grafana:
@@ -75,5 +90,7 @@ services:
       evenstep: {condition: service_healthy}
 
 volumes:
+  alertmanager:
+  data:
   models:
   prometheus:

@@ -49,6 +49,7 @@ groups:
       - alert: EvenstepRestarted
         expr: |
           increase(evenstep_worker_restarts_total[15m]) > 0 or increase(evenstep_front_end_restarts_total[15m]) > 0
+          or increase(evenstep_stream_process_restarts_total[15m]) > 0
         labels:
           severity: warning
         annotations:
@@ -83,3 +84,64 @@ groups:
         annotations:
           summary: "The GPU of {{ $labels.instance }} has been under 2% busy for 6 hours."
           action: Run fewer replicas, or see whether a machine without a GPU meets your latency.
+
+  - name: evenstep-streams
+    rules:
+      - alert: EvenstepStreamFailed
+        expr: evenstep_stream_failed == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Stream {{ $labels.stream }} on {{ $labels.instance }} has stopped working."
+          action: GET /v1/streams/NAME has the cause under "error".
+
+      - alert: EvenstepAppendsFailing
+        expr: rate(evenstep_stream_append_failures_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Appends to stream {{ $labels.stream }} on {{ $labels.instance }} keep failing with {{ $labels.code }}."
+          action: Look the code up in docs/errors.md. Senders hold their readings for a limited time.
+
+      - alert: EvenstepReadingsNotApplied
+        expr: |
+          sum by (job, instance, stream, outcome) (rate(evenstep_stream_readings_total{outcome=~"late|future|no_room|invalid"}[10m]))
+          / ignoring (outcome) group_left sum by (job, instance, stream) (rate(evenstep_stream_readings_total[10m])) > 0.01
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of stream {{ $labels.stream }}'s readings count as {{ $labels.outcome }}."
+          action: For late, raise lateness. For future, set the sender's clock. For no_room, raise max_series.
+
+      - alert: EvenstepStreamNearlyFull
+        expr: evenstep_stream_series / evenstep_stream_max_series > 0.9
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Stream {{ $labels.stream }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} of its max_series."
+          action: Send fewer series, lower forget_after, or raise max_series and the memory.
+
+      - alert: EvenstepDiskFilling
+        expr: predict_linear(evenstep_data_dir_free_bytes[3h], 24 * 3600) < 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The disk of {{ $labels.instance }}'s data folder will be full within a day."
+          action: Enlarge the volume, or lower retention.
+
+      - alert: EvenstepOutputFailing
+        # Tries are at most 25 s apart, so the first part ends soon after the receiver is back.
+        expr: |
+          rate(evenstep_stream_output_failures_total[2m]) > 0
+          or sum without (outcome) (rate(evenstep_stream_output_items_total{outcome=~"refused|dropped"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Stream {{ $labels.stream }} on {{ $labels.instance }} cannot deliver to its {{ $labels.output }}."
+          action: Find "an output" in the log, which has the host and the cause.

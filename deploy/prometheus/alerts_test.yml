@@ -156,3 +156,102 @@ tests:
             exp_annotations:
               summary: The GPU of a has been under 2% busy for 6 hours.
               action: Run fewer replicas, or see whether a machine without a GPU meets your latency.
+
+  - name: one stream fails, and another fills
+    interval: 1m
+    input_series:
+      - { series: 'evenstep_stream_failed{job="j", instance="a", stream="s"}', values: 0x4 1x20 }
+      - { series: 'evenstep_stream_failed{job="j", instance="a", stream="t"}', values: 0x25 }
+      - { series: 'evenstep_stream_series{job="j", instance="a", stream="s"}', values: 90x25 }
+      - { series: 'evenstep_stream_series{job="j", instance="a", stream="t"}', values: 95x25 }
+      - { series: 'evenstep_stream_max_series{job="j", instance="a", stream="s"}', values: 100x25 }
+      - { series: 'evenstep_stream_max_series{job="j", instance="a", stream="t"}', values: 100x25 }
+    alert_rule_test:
+      - { alertname: EvenstepStreamFailed, eval_time: 6m }
+      - alertname: EvenstepStreamFailed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, stream: s, severity: critical }
+            exp_annotations:
+              summary: Stream s on a has stopped working.
+              action: GET /v1/streams/NAME has the cause under "error".
+      - { alertname: EvenstepStreamNearlyFull, eval_time: 14m }
+      - alertname: EvenstepStreamNearlyFull
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, stream: t, severity: warning }
+            exp_annotations:
+              summary: Stream t on a has 95% of its max_series.
+              action: Send fewer series, lower forget_after, or raise max_series and the memory.
+
+  - name: appends fail for long on one stream, and briefly on another
+    interval: 1m
+    input_series:
+      - series: 'evenstep_stream_append_failures_total{job="j", instance="a", stream="s", code="disk_full"}'
+        values: 0+5x20
+      - series: 'evenstep_stream_append_failures_total{job="j", instance="a", stream="t", code="model_failed"}'
+        values: 0 20 40x18
+    alert_rule_test:
+      - { alertname: EvenstepAppendsFailing, eval_time: 9m }
+      - alertname: EvenstepAppendsFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, stream: s, code: disk_full, severity: critical }
+            exp_annotations:
+              summary: Appends to stream s on a keep failing with disk_full.
+              action: Look the code up in docs/errors.md. Senders hold their readings for a limited time.
+
+  - name: late readings are lost, and repeated ones are not
+    interval: 1m
+    input_series:
+      - { series: 'evenstep_stream_readings_total{job="j", instance="a", stream="s", outcome="stored"}', values: 0+75x30 }
+      - { series: 'evenstep_stream_readings_total{job="j", instance="a", stream="s", outcome="late"}', values: 0+25x30 }
+      - { series: 'evenstep_stream_readings_total{job="j", instance="a", stream="t", outcome="stored"}', values: 0+50x30 }
+      - { series: 'evenstep_stream_readings_total{job="j", instance="a", stream="t", outcome="repeated"}', values: 0+50x30 }
+    alert_rule_test:
+      - { alertname: EvenstepReadingsNotApplied, eval_time: 14m }
+      - alertname: EvenstepReadingsNotApplied
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, stream: s, outcome: late, severity: warning }
+            exp_annotations:
+              summary: 25% of stream s's readings count as late.
+              action: For late, raise lateness. For future, set the sender's clock. For no_room, raise max_series.
+
+  - name: one disk has half a day left, and the other a week
+    interval: 1m
+    input_series:
+      - { series: 'evenstep_data_dir_free_bytes{job="j", instance="a"}', values: 720-1x90 }
+      - { series: 'evenstep_data_dir_free_bytes{job="j", instance="b"}', values: 10080-1x90 }
+    alert_rule_test:
+      - { alertname: EvenstepDiskFilling, eval_time: 50m }
+      - alertname: EvenstepDiskFilling
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, severity: warning }
+            exp_annotations:
+              summary: The disk of a's data folder will be full within a day.
+              action: Enlarge the volume, or lower retention.
+
+  - name: one output stays down, one refuses, and one comes back
+    interval: 1m
+    input_series:
+      - series: 'evenstep_stream_output_failures_total{job="j", instance="a", stream="s", output="alertmanager"}'
+        values: 0+5x20
+      - series: 'evenstep_stream_output_items_total{job="j", instance="a", stream="s", output="remote_write", outcome="refused"}'
+        values: 0+5x20
+      - series: 'evenstep_stream_output_failures_total{job="j", instance="a", stream="s", output="webhook"}'
+        values: 0 5 10x18
+      - series: 'evenstep_stream_output_items_total{job="j", instance="a", stream="s", output="webhook", outcome="sent"}'
+        values: 0+5x20
+    alert_rule_test:
+      - { alertname: EvenstepOutputFailing, eval_time: 4m }
+      - alertname: EvenstepOutputFailing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, stream: s, output: alertmanager, severity: critical }
+            exp_annotations:
+              summary: Stream s on a cannot deliver to its alertmanager.
+              action: &output Find "an output" in the log, which has the host and the cause.
+          - exp_labels: { job: j, instance: a, stream: s, output: remote_write, severity: critical }
+            exp_annotations: { summary: Stream s on a cannot deliver to its remote_write., action: *output }

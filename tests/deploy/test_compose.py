@@ -20,7 +20,7 @@ def services(*flags):
 
 def test_the_default_needs_no_gpu_and_sends_no_load():
     found = services()
-    assert set(found) == {"evenstep", "prometheus", "grafana"}
+    assert set(found) == {"evenstep", "prometheus", "alertmanager", "grafana"}
     assert (found["evenstep"]["build"]["target"], "deploy" in found["evenstep"]) == ("cpu", False)
 
 
@@ -33,7 +33,7 @@ def test_the_gpu_override_insists_on_one_gpu():
 @pytest.mark.parametrize("flags", [LOADTEST, GPU + LOADTEST])
 def test_ports_are_published_on_loopback_alone(flags):
     ports = [port for service in services(*flags).values() for port in service.get("ports", [])]
-    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 4
 
 
 @pytest.mark.parametrize("flags", [LOADTEST, GPU + LOADTEST])
@@ -47,11 +47,13 @@ def test_build_targets_and_arguments_exist(flags):
 @pytest.mark.parametrize(
     ("service", "path"),
     [
+        ("evenstep", "/etc/evenstep/evenstep.toml"),
+        ("alertmanager", "/etc/alertmanager/alertmanager.yml"),
         ("prometheus", "/etc/prometheus/prometheus.yml"),
         ("grafana", "/etc/grafana/provisioning/datasources/prometheus.yml"),
         ("grafana", "/var/lib/grafana/dashboards/evenstep.json"),
     ],
 )
-def test_monitoring_finds_its_files(service, path):
+def test_each_service_finds_its_files(service, path):
     (mount,) = [volume for volume in services()[service]["volumes"] if Path(path).is_relative_to(volume["target"])]
     assert Path(mount["source"], Path(path).relative_to(mount["target"])).is_file()

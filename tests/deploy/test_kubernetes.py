@@ -1,7 +1,9 @@
 """The rendered overlays, against their schemas and against the service that they start."""
 
 import json
+import re
 import subprocess
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -12,7 +14,7 @@ from pydantic import ByteSize, TypeAdapter
 
 from evenstep.metrics.families import PIPELINE_FAMILIES
 from evenstep.plan.settings import load_settings
-from tests.deploy.programs import output_of, program
+from tests.deploy.programs import ROOT, output_of, program
 
 CUSTOM_KINDS = {"PodMonitor": PodMonitor, "ScaledObject": ScaledObject}
 
@@ -92,3 +94,35 @@ def test_the_autoscaler_reads_mean_queue_wait(requests, waited_s, mean_s, tmp_pa
 
     result = subprocess.run([program("promtool"), "test", "rules", tmp_path / "case"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_shards_fit_their_schemas_and_keep_their_data_on_a_volume():
+    resources = render("streams")
+    assert set(resources) == {"Namespace", "ConfigMap", "Service", "StatefulSet", "PodDisruptionBudget", "PodMonitor"}
+    for kind in resources.keys() - CUSTOM_KINDS:
+        for version in ("1.30", "1.37"):
+            assert kubernetes_validate.validate(resources[kind], version, strict=True) == version
+    spec = resources["StatefulSet"]["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    data_dir = Path(re.search(r"EVENSTEP_DATA_DIR=(\S+)", (ROOT / "Dockerfile").read_text())[1])
+    assert data_dir.is_relative_to(mounts[spec["volumeClaimTemplates"][0]["metadata"]["name"]])
+
+
+def test_prometheus_writes_to_each_shards_stream(tmp_path):
+    resources = render("streams")
+    (tmp_path / "config").write_text(resources["ConfigMap"]["data"]["evenstep.toml"])
+    (stream,) = load_settings({"config": tmp_path / "config"}, {})[1].streams
+    metadata = resources["StatefulSet"]["metadata"]
+    spec = resources["StatefulSet"]["spec"]
+    assert (resources["Service"]["metadata"]["name"], resources["Service"]["spec"]["clusterIP"]) == (
+        spec["serviceName"],
+        "None",
+    )
+
+    entries = yaml.safe_load((ROOT / "deploy/kubernetes/overlays/streams/remote-write.yml").read_text())["remote_write"]
+    assert len(entries) == spec["replicas"]
+    for number, entry in enumerate(entries):
+        host = f"{metadata['name']}-{number}.{spec['serviceName']}.{metadata['namespace']}"
+        assert entry["url"] == f"http://{host}:8000/v1/streams/{stream}/api/v1/write"
+        assert [rule["modulus"] for rule in entry["write_relabel_configs"] if "modulus" in rule] == [spec["replicas"]]

@@ -10,6 +10,9 @@ import pytest
 import yaml
 
 from evenstep.metrics.families import PIPELINE_FAMILIES, SERVICE_FAMILIES
+from evenstep.streams.metrics import StreamMetrics
+from evenstep.streams.outputs.metrics import Meter, OutputMetrics
+from tests.deploy.programs import output_of
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"
@@ -19,9 +22,25 @@ QUERIES = {
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", ())
 }
-FAMILIES = {
-    f"evenstep_{family.name}": family for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES) if family.kind != "status"
-}
+
+
+def label_sets():
+    """By metric, the labels of each series that it has from the start."""
+    found = {
+        f"evenstep_{family.name}": [dict(zip(family.labels, series, strict=True)) for series in family.series]
+        for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES)
+        if family.kind != "status"
+    }
+    streams = StreamMetrics()
+    streams.add("any")
+    Meter(OutputMetrics(streams.registry), "any", "webhook")
+    for family in streams.registry.collect():
+        name = f"{family.name}_total" if family.type == "counter" else family.name
+        found[name] = [sample.labels for sample in family.samples]
+    return found
+
+
+LABEL_SETS = label_sets()
 
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs prometheus and promtool"
@@ -46,6 +65,10 @@ def test_the_config_is_valid_and_loads_the_alerts():
     assert f"{len(ALERTS)} rules found" in promtool("check", "config", "prometheus.yml")
 
 
+def test_alertmanagers_config_is_valid():
+    assert "SUCCESS" in output_of("amtool", "check-config", "deploy/alertmanager/alertmanager.yml")
+
+
 @needs_prometheus
 def test_the_alerts_pass_their_unit_tests():
     assert "SUCCESS" in promtool("test", "rules", "alerts_test.yml")
@@ -61,15 +84,15 @@ def test_queries_name_only_metrics_and_label_values_that_exist():
     """The alerts' unit tests make up their series, so would not notice a renamed metric."""
     for query in [*QUERIES.values(), *(rule["expr"] for rule in ALERTS.values())]:
         for name, selector in re.findall(r"(evenstep_\w+)(\{.*?\})?", query):
-            family = FAMILIES[re.sub(r"_(bucket|sum|count)$", "", name)]
+            labels = LABEL_SETS[re.sub(r"_(bucket|sum|count)$", "", name)]
             for label, pattern in re.findall(r'(\w+)=~?"([^$"]+)"', selector):
-                values = {series[family.labels.index(label)] for series in family.series}
+                values = {series[label] for series in labels}
                 assert all(any(re.fullmatch(each, value) for value in values) for each in pattern.split("|")), query
 
 
 def test_the_manual_lists_every_metric_and_alert():
     rows = re.findall(r"^\| `(\w+)", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE)
-    assert sorted(rows) == sorted([*(family.name for family in FAMILIES.values()), *ALERTS])
+    assert sorted(rows) == sorted([*(name.removeprefix("evenstep_") for name in LABEL_SETS), *ALERTS])
 
 
 def test_grafana_knows_the_scrape_interval():

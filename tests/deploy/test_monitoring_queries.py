@@ -8,23 +8,25 @@ import json
 import lzma
 import math
 import re
+import time
 from string import Template
 
-import httpx
-import psutil
 import pytest
 import yaml
 
 from loadtest.support.service import Metrics, Service, wait_until
+from tests.deploy import programs
 from tests.deploy.record_gpu_metrics import RECORDING
-from tests.deploy.test_monitoring import ALERTS, DASHBOARD, PROMETHEUS, QUERIES, needs_prometheus, promtool, read
+from tests.deploy.test_monitoring import ALERTS, DASHBOARD, PROMETHEUS, QUERIES, needs_prometheus, promtool
 from tests.support.calls import series
+from tests.support.receiver import Receiver
 
 pytestmark = needs_prometheus
 
 JOB = "some-namespace/some-monitor"
 GPU_QUERIES = {name for name, query in QUERIES.items() if re.search("gpu_|transfer_|cuda|h2d", query)}
 PROCESS_QUERIES = {name for name, query in QUERIES.items() if "evenstep_process_" in query}
+STREAM_QUERIES = {name for name, query in QUERIES.items() if re.match(r"[^+]*evenstep_(stream|data_dir)_", query)}
 DEFAULTS = {each["name"]: each.get("allValue", each["query"]) for each in DASHBOARD["templating"]["list"]}
 
 
@@ -49,41 +51,46 @@ class Prometheus:
 
 @contextlib.contextmanager
 def started(folder, config):
-    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
-    with psutil.Popen([*command, "--web.listen-address=127.0.0.1:0"], cwd=folder) as process:
-        try:
-            (listener,) = wait_until(lambda: [each for each in process.net_connections() if each.status == "LISTEN"])
-            with httpx.Client(
-                base_url=f"http://127.0.0.1:{listener.laddr.port}", timeout=60, trust_env=False
-            ) as client:
-                wait_until(lambda: client.get("/-/ready").status_code == 200)
-                yield Prometheus(client)
-        finally:
-            process.kill()
+    with programs.prometheus(folder, config) as (_, client):
+        yield Prometheus(client)
 
 
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
-    with Service(device="cpu", front_ends=1) as first, Service(device="cpu", front_ends=1) as second:
-        config = read(PROMETHEUS / "prometheus.yml") | {"rule_files": [str(PROMETHEUS / "alerts.yml")]}
+    """The compose file's configs, at other addresses. Only the first replica has the stream."""
+    folder = tmp_path_factory.mktemp("live")
+    with contextlib.ExitStack() as stack:
+        alertmanager = stack.enter_context(Receiver())
+        text = (programs.ROOT / "deploy/evenstep/evenstep.toml").read_text()
+        (folder / "evenstep.toml").write_text(text.replace("alertmanager:9093", alertmanager.address))
+        settings = {"device": "cpu", "front_ends": 1}
+        first = stack.enter_context(Service(config=folder / "evenstep.toml", data_dir=folder / "first", **settings))
+        second = stack.enter_context(Service(data_dir=folder / "second", **settings))
+
+        text = (PROMETHEUS / "prometheus.yml").read_text().replace("evenstep:8000", f"127.0.0.1:{first.port}")
+        config = yaml.safe_load(text.replace("alertmanager:9093", alertmanager.address))
+        config["rule_files"] = [str(PROMETHEUS / name) for name in config["rule_files"]]
         config["global"] |= {"scrape_interval": "1s", "evaluation_interval": "1s"}
-        (scrape,) = config["scrape_configs"]
-        scrape["job_name"] = JOB
-        scrape["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in (first, second)]}]
-        with started(tmp_path_factory.mktemp("live"), config) as prometheus:
+        config["remote_write"][0]["queue_config"] = {"batch_send_deadline": "100ms"}
+        own, scores = config["scrape_configs"]
+        own["job_name"] = JOB
+        own["static_configs"][0]["targets"].append(f"127.0.0.1:{second.port}")
+        scores["scrape_interval"] = "1s"
+        prometheus = stack.enter_context(started(folder, config))
 
-            def scraped_under_load():
-                """Until Prometheus has seen both pipelines work on both replicas."""
-                body = series([1, 2, None, 4, 5])
-                for service in (first, second):
-                    for pipeline in ("preprocess", "forecast"):
-                        service.client.post(f"/v1/pipelines/{pipeline}", json=body).raise_for_status()
-                return len(prometheus.values('rate(evenstep_requests_total{code="200"}[5m]) > 0')) == 4
+        def scraped_under_load():
+            """Until Prometheus has seen both pipelines work on both replicas, and its own writes to the stream."""
+            body = series([1, 2, None, 4, 5])
+            for service in (first, second):
+                for pipeline in ("preprocess", "forecast"):
+                    service.client.post(f"/v1/pipelines/{pipeline}", json=body).raise_for_status()
+            time.sleep(0.1)
+            requests = prometheus.values('rate(evenstep_requests_total{code="200",pipeline!="_streams"}[5m]) > 0')
+            return len(requests) == 4 and prometheus.values("rate(evenstep_stream_readings_total[5m]) > 0")
 
-            wait_until(scraped_under_load)
-            (prometheus.time_s,) = prometheus.values("vector(time())")
-            yield prometheus
+        wait_until(scraped_under_load)
+        (prometheus.time_s,) = prometheus.values("vector(time())")
+        yield prometheus
 
 
 def test_every_panel_has_data_but_those_of_the_absent_gpu(live):
@@ -98,6 +105,11 @@ def test_panels_show_what_was_sent(live):
     assert len(live.panel("Worker busy: {{instance}}")) == 2
 
 
+def test_prometheus_writes_into_the_stream_and_scrapes_it(live):
+    assert live.panel("Series: {{stream}}")[0] > 0
+    assert live.values('up{job="evenstep-scores"}') == [1]
+
+
 def test_every_panel_obeys_the_choice_of_job_and_replica(live):
     for variable in ("job", "instance"):
         assert live.with_data(**{variable: "another"}) == {"Replicas"}
@@ -107,6 +119,7 @@ def test_every_panel_obeys_the_choice_of_job_and_replica(live):
 def test_every_alert_evaluates_and_none_fires(live):
     def evaluated():
         rules = [rule for group in live.client.get("/api/v1/rules").json()["data"]["groups"] for rule in group["rules"]]
+        rules = [rule for rule in rules if rule["type"] == "alerting"]
         return all(rule["health"] != "unknown" for rule in rules) and rules
 
     states = {rule["name"]: (rule["health"], rule["state"] == "firing") for rule in wait_until(evaluated)}
@@ -141,7 +154,7 @@ def replayed(scrapes, tmp_path_factory):
 
 
 def test_every_panel_has_data_on_a_gpu(replayed):
-    assert replayed.with_data() >= QUERIES.keys() - PROCESS_QUERIES  # which are the same without a GPU
+    assert replayed.with_data() >= QUERIES.keys() - PROCESS_QUERIES - STREAM_QUERIES  # which are the same without a GPU
 
 
 def test_gpu_panels_agree_with_the_recording(replayed, scrapes):

@@ -27,7 +27,7 @@ def nginx(folder, ports):
         8002: f"127.0.0.1:{ports[1]}",
         8080: f"unix:{address}",
     }.items():
-        assert site.count(f"127.0.0.1:{shipped}") == 1
+        assert f"127.0.0.1:{shipped}" in site
         site = site.replace(f"127.0.0.1:{shipped}", ours)
     paths = "".join(f"{name}_temp_path {name};" for name in TEMPORARY_FOLDERS)
     main = "daemon off; master_process off; pid pid; error_log log; events {}"

@@ -1,4 +1,4 @@
-"""An HTTP server on loopback that keeps what is posted to it."""
+"""An HTTP server on loopback that keeps what is posted to it, and serves one page."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +16,7 @@ class Receiver:
 
     def __init__(self):
         self.status = 200
+        self.page = b""
         self.taken = []
         self.tries = 0
         receiver = self
@@ -30,11 +31,18 @@ class Receiver:
                 self.send_response(status)
                 self.end_headers()
 
+            def do_GET(self):
+                self.send_response(receiver.status)
+                self.send_header("Content-Type", "text/plain; version=0.0.4")
+                self.end_headers()
+                self.wfile.write(receiver.page)
+
             def log_message(self, *_):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.address}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

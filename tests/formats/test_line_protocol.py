@@ -3,7 +3,6 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from influxdb_client import Point
 
 from evenstep.errors import BodyTooLargeError, InvalidInputError, MalformedBodyError
 from evenstep.formats.labelled_ids import labelled_id
@@ -46,7 +45,10 @@ NAMES = st.text(' ,="\\aé{}', min_size=1, max_size=6).filter(lambda text: not t
 
 @given(st.dictionaries(NAMES, NAMES, max_size=3), NAMES, st.floats(allow_nan=False, allow_infinity=False), st.text())
 def test_what_the_influxdb_client_writes_is_read_back(tags, key, value, note):
-    point = Point.from_dict({"measurement": "m 1,", "tags": tags, "fields": {key: value, "note": note}, "time": 5})
+    influx = pytest.importorskip("influxdb_client")
+    point = influx.Point.from_dict(
+        {"measurement": "m 1,", "tags": tags, "fields": {key: value, "note": note}, "time": 5}
+    )
     assert read(point.to_line_protocol()) == {labelled_id(f"m 1,_{key}", tags.items()): [(5, value)]}
 
 

@@ -14,10 +14,8 @@ from evenstep.backfill.evidence import evidence_rows, first_of_each, keys_of
 from evenstep.backfill.settings import Settings, check_blank_columns, wanted_part
 from evenstep.backfill.tables import TEXT, Dialect, Header, InputTable, check_names, common_types, plain_column
 from evenstep.core.arrays import Array, Ints, offsets_of
-from evenstep.core.readings import Faults
 from evenstep.errors import EvenstepError
 from evenstep.formats.columns import Column, distinct, is_binary, to_numpy, value_type
-from evenstep.formats.ids import rows_by_id
 
 _EVIDENT_SERIES = 3
 

@@ -113,5 +113,5 @@ class _Cluster:
             raise UnavailableError(
                 f"one task has ended several workers, most likely for lack of memory: {error}", code="worker_lost"
             ) from None
-        except CancelledError as error:
-            raise UnavailableError(f"the Dask cluster stopped: {error}") from None
+        except CancelledError:
+            raise UnavailableError("the connection to the Dask cluster was lost; run the backfill again") from None

@@ -134,6 +134,124 @@ def test_sales_rows_give_each_item_its_daily_rate_from_one_day_on(device):
     assert items["units_forecast"].sum().to_dict() == pytest.approx({"often": 56, "old": 0}, abs=6)
 
 
+def yearly(values, device, **options):
+    frame = pd.DataFrame({"timestamp": pd.date_range("2000", periods=len(values), freq="YS"), "x": values})
+    result = transform(frame, "forecast", device=device, **options)
+    return [result[name].to_numpy() for name in ("x_forecast", "x_q0.1", "x_q0.9")]
+
+
+@pytest.mark.parametrize("rate", [1.2, 1.1, 2.0, 0.8])
+def test_exact_growth_is_continued_inside_its_band(device, rate):
+    values = 100 * rate ** np.arange(44)
+    point, low, high = yearly(values[:20], device)
+    np.testing.assert_allclose(point, values[20:], rtol=1e-9)
+    assert ((low < values[20:]) & (values[20:] < high)).all()
+
+
+def test_noisy_growth_is_continued_but_does_not_compound_for_ever(device):
+    values = 100 * 1.15 ** np.arange(26) * np.random.default_rng(0).lognormal(0, 0.02, 26)
+    point, _, _ = yearly(values[:20], device, horizon=200)
+    np.testing.assert_allclose(point[:6], values[20:], rtol=0.08)
+    assert point[-1] < 10 * point[59]
+
+
+def test_a_season_grows_with_the_level(device):
+    hours = np.arange(168)
+    values = (50 + hours) * (1 + 0.5 * np.sin(hours * np.pi / 12)) * np.random.default_rng(0).lognormal(0, 0.01, 168)
+    np.testing.assert_allclose(forecast(values[:144], device)[0], values[144:], rtol=0.08)
+
+
+def test_a_falling_positive_series_levels_off_above_zero(device):
+    values = 9000 * 0.86 ** np.arange(21) * np.random.default_rng(0).lognormal(0, 0.02, 21)
+    point, low, high = yearly(values[:15], device, horizon=6)
+    np.testing.assert_allclose(point, values[15:], rtol=0.2)
+    assert ((low > 0) & (low < point) & (point < high)).all()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [3, 2, 1],
+        [900, 700, 520, 350, 200, 90, 30],
+        [5] + [0] * 40,
+        [7] * 30 + [8],
+        list(range(40)),
+        [1e15, 1e15 + 1] * 9,
+        [1e300, 3e300, 2e300, 5e300],
+        [1e-300, 3e-300, 2e-300, 5e-300],
+    ],
+)
+def test_only_a_constant_has_an_empty_band(device, values):
+    point, low, high = yearly(np.array(values, float), device)
+    assert ((low >= 0) & (low <= point) & (point < high) & (high < np.inf)).all()
+
+
+def test_noise_is_not_taken_for_a_season(device):
+    noise = np.random.default_rng(0).normal(100, 10, (40, 72))
+    body = {"series": [hourly(values, str(number)) for number, values in enumerate(noise)]}
+    results = run(body, pipeline="forecast", device=device).values()
+    assert np.mean([np.std(result["value_forecast"]) for result in results]) < 2.5  # each hour's mean would vary by 5.8
+
+
+def weekly_cycle(times):
+    return np.where(times.day_of_week < 5, 100.0, 70.0) + 10 * (times.hour // 6)
+
+
+@pytest.mark.parametrize("options", [{}, {"season": [24, 168]}])
+def test_hourly_data_has_a_day_and_a_week_across_a_clock_change(device, options):
+    times = pd.date_range("2025-03-03", periods=6 * 168, freq="h", tz="Europe/Berlin")
+    frame = pd.DataFrame({"timestamp": times, "x": weekly_cycle(times)})
+    history = frame[:-168].drop(range(300, 330))
+    result = transform(history, "forecast", tz="Europe/Berlin", horizon=168, explain=True, device=device, **options)
+    np.testing.assert_allclose(result["x_forecast"], frame["x"][-168:], atol=1e-6)
+    assert set(result["x_model"]) == {"no trend, seasons 24 and 168, additive"}
+
+
+def test_two_seasons_need_not_divide_each_other(device):
+    hours = np.arange(330)
+    values = 50 + hours % 5 * 3.0 + (hours % 12 < 4) * 10.0
+    np.testing.assert_allclose(forecast(values[:306], device, "season=5,12")[0], values[306:], atol=0.1)
+
+
+def test_a_forecast_after_a_long_silence_is_the_end_of_a_longer_one(device):
+    values = daily_cycle(200) + 0.1 * np.arange(200)
+    late = forecast([*values, *[None] * 100], device)
+    np.testing.assert_allclose(late, forecast(values, device, "horizon=124&tail=24"), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("directions", "error"),
+    [
+        (lambda t: np.random.default_rng(0).normal(0, 10, len(t)), 35),
+        (lambda t: 40 * np.sin(t * np.pi / 12), 1e-6),
+        (lambda t: 7.0 * t, 1e-6),
+        (lambda t: np.where(t % 24 < 12, 300.0, 50.0), 1e-6),
+    ],
+)
+def test_a_direction_is_forecast_across_north(device, directions, error):
+    values = directions(np.arange(224)) % 360
+    columns = np.array(forecast(values[:200], device, "agg=circular_mean"))
+    assert ((columns >= 0) & (columns < 360)).all()
+    assert np.abs((columns - values[200:] + 180) % 360 - 180)[0].max() < error
+    assert ((columns[2] - columns[1]) % 360 < 40).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ([4, 5], "last reading repeated"),
+        ([4] * 9, "constant"),
+        ([None] * 3, None),
+        (50 - 0.5 * np.arange(30), "falling trend, no season, additive"),
+        (1.05 ** np.arange(60) * (2 + np.arange(60) % 24), "rising trend, season 24, multiplicative"),
+        ([0, 0, 3, 0, 0, 0, 1, 0, 4, 0, 0, 0, 0, 2] * 3, "intermittent demand, no trend, no season, additive"),
+    ],
+)
+def test_explain_says_what_was_found(device, values, words):
+    result = only(hourly(values), "step=1h&explain=true", pipeline="forecast", device=device)
+    assert result["value_model"] == [words] * 24
+
+
 def test_tail_and_since_select_among_future_rows(device):
     whole = forecast(daily_cycle(100), device)
     for query in ("tail=3", f"since={START_S + 3600 * 121}"):
@@ -162,5 +280,11 @@ def test_both_devices_agree(options):
 
 def test_it_beats_seasonal_naive_on_electricity_load(device):
     for zone in backtest(pd.read_csv(public_file("data/pjm_load.csv")), device=device).itertuples():
-        assert zone.error_ratio <= 0.9
-        assert 0.7 <= zone.coverage <= 0.9
+        assert zone.error_ratio <= 0.74
+        assert 0.72 <= zone.coverage <= 0.88
+
+
+def test_the_week_improves_a_forecast_of_electricity_load(device):
+    load = pd.read_csv(public_file("data/pjm_load.csv"))
+    both, daily = (backtest(load, 1344, 168, device=device, **options) for options in ({}, {"season": 24}))
+    assert both["error_ratio"].mean() < daily["error_ratio"].mean()

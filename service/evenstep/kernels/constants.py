@@ -88,21 +88,80 @@ WORSE_OTHER = 3.0  # a mean doubles as a second cell enters its window
 SPIKE_LENGTH = 8  # after this, a spike hides only what it would if it had been ...
 MOST_HIDING = 3.0  # ... this many times the threshold
 
-# Exponential smoothing.
-# The fit takes the longer of these two spans.
-FIT_CELLS = 4096
+# Forecasts: what is fitted.
+FIT_CELLS = 4096  # the fit takes the longest of these three spans
 FIT_SEASONS = 6
-MOST_ORIGINS = 1024  # back-test forecasts for each lead
-SCRATCH_PER_CELL = 7
+FIT_LONG_SEASONS = 4
+EXACT = TIE - 1  # an error below this share of the range is rounding
+STEADY_TURN = 90.5  # angles that never turn further in a step are followed round the circle
 
-_NO_TREND = [
-    *((a, 0, 0, g, r, 0) for g, a, r in product((0, 0.02), (0, 0.01, 0.1, 0.3), (0, 0.7, 0.97))),
-    *((a, 0, 0, g, 0, 0) for g, a in product((0, 0.1), (0.7, 1))),
-    *((a, 0, 0, 0.05, r, c) for c, a, r in product((0.4, 0.75), (0, 0.02), (0.6, 0.88, 0.94))),
+# The logarithmic scale.
+LEAST_LOG_RANGE = 0.02  # as a share of the greatest value. Over a smaller range the logarithm is all but linear
+MOST_LOG_ZEROS = 0.25  # as a share of the readings
+LOG_OFFSET = 0.25  # of the mean, added to a series with zeros before its logarithm is taken
+SCALE_MARGIN = 0.1  # the two scales weigh the same until the logarithms of their errors differ by this ...
+SCALE_EVIDENCE = 3.0  # ... and the log odds are this times the excess, times the root of the readings
+GROWTH_SPANS = 2  # growth compounds for so many lengths of the history, and is linear from there
+
+# Regression.
+MOST_COVARIATES = 32
+MOST_HOLIDAYS = 20  # that can have an effect of their own
+MOST_REGRESSORS = 2 * MOST_COVARIATES + 1 + MOST_HOLIDAYS
+WHITENINGS = 3  # gains that are tried for the level beneath a regression, each a quarter of the one before
+COLLINEAR = 1e-8  # a regressor is left out if less than this share of its variance is its own
+LEAST_T_SQUARED = 4.0  # an effect within two standard errors of zero is left out
+
+# Seasons.
+BACKFITS = 3  # rounds for two seasons, unless one divides the other
+LEAST_SEASON_EVIDENCE = 3.0  # twice the log of the likelihood ratio, against noise alone
+LEAST_NESTED_EVIDENCE = 10.0  # the same for a week of days, which is shrunk less
+
+# Smoothing.
+SHORTEST_REACH = 3  # cells ahead, for which smoothers are scored where there is no season
+LONGEST_REACH = 24
+FAR_SHARE = 0.55  # of a score, for the errors up to the reach. The rest is for those one cell ahead
+# A candidate's log likelihood is -EVIDENCE * readings**EVIDENCE_POWER * log(error). With a power of 1 that would be
+# exact for independent errors, but real ones are not, and the weights would be too sure.
+EVIDENCE = 1.2
+EVIDENCE_POWER = 0.6
+INTERMITTENT_EVIDENCE = 8.0  # times as much, since such errors are nearly independent
+SURE_REPEATS = 8  # from here on, an exact line is trusted to cross 0
+
+# A row is (beta, phi, drift), and the prior weights on the plain and the logarithmic scale.
+_TRENDS = [
+    ((0, 0, 0), 1, 1),  # none
+    ((0, 1, 0.5), 1, 3),  # half the slope so far, as in the Theta method
+    ((0, 1, 1), 3, 0.005),  # the whole slope. Growth seldom compounds for long, so that needs strong evidence
+    ((0.3, 0.9, 1), 1, 0.3),  # damped
+    ((0.15, 1, 1), 1, 0.0001),  # Holt's
 ]
-_TREND = [(a, b, p, g, 0, 0) for (b, p), g, a in product(((0, 1), (0.1, 0.98)), (0, 0.1, 0.3, 0.6), (0, 0.2, 0.7))]
-CANDIDATES = np.array(_NO_TREND + _TREND, np.float64)
-"""Gains of level (alpha), trend (beta) and season (gamma); the trend's damping (phi); and the shares of a residual
-that return in the next cell (rho) and the next season (carry). Rows are (alpha, beta, phi, gamma, rho, carry).
-Ties go to the earlier row, so simpler models come first."""
-CANDIDATE_COUNT = len(CANDIDATES)
+_WANDERING = [
+    (alpha, beta, phi, gamma, 0, 0, drift, math.log(prior), math.log(prior_in_logs))
+    for (beta, phi, drift), prior, prior_in_logs in _TRENDS
+    for gamma, alpha in product((0, 0.3), (0.02, 0.12, 0.25, 0.45, 0.7, 1))
+]
+_REVERTING = [
+    (alpha, 0, 0, gamma, rho, carry, 0, 0, 0)
+    for gamma, carry in ((0, 0), (0.03, 0.4), (0.03, 0.75))
+    for alpha, rho in product((0, 0.01, 0.1), (0, 0.75, 0.93, 0.985))
+]
+CANDIDATES = np.array(_WANDERING + _REVERTING, np.float64)
+"""A row for each smoother: the gains of level (alpha) and trend (beta); the trend's damping (phi); the season's gain
+(gamma); the shares of a residual that return in the next cell (rho) and the next season (carry); the share of the
+history's slope that the trend starts with (drift); and the logarithms of its prior weights on each scale."""
+CANDIDATE_COUNT, CANDIDATE_FIELDS = CANDIDATES.shape
+
+# Bands.
+MOST_ORIGINS = 512  # past forecasts for each lead
+PAST_ERROR_SHARE = 0.94  # an average of smoothers errs less than its leading one
+STARTING_PARAMETERS = 6  # what the choice of level, trend and gains costs, in readings
+DISAGREEMENT = 0.9  # the mean absolute error that a standard deviation among the smoothers adds
+WIDEST_TURN = 179.0  # from a forecast angle to its quantile, so that a band never laps itself
+LEAST_SPREAD = 4e-9  # as a share of the range
+CHANCE_FIT = 0.25  # that a further reading fits a pattern by chance, which bounds the spread of a short exact series
+
+# What the forecaster keeps.
+ROW_FIELDS = 5
+SCRATCH_PER_CELL = 10
+SEASON_CODE = 1 << 24  # `x_model`'s second code is the season plus this times the long one
+VISIBLE_TREND = 0.15  # of the error a cell ahead. `x_model` names a trend that moves this far within the reach

@@ -23,7 +23,21 @@ Measure = IntEnum("Measure", "SMOOTH SEASONAL LAST MATCHED SHAPE JUMP SHIFT DRIF
 """What the detector measures at each cell. The first four are the errors of its predictions."""
 Found = IntEnum("Found", "READING DISTANCE CHANGE SHORT_MEAN MEAN ROUGHNESS", start=0)
 """What it keeps about the window that ends at each cell. CHANGE predicts the step to the next cell."""
-CODES = (Agg, Fill, Scaling, Pointwise, Rolling, Measure, Found, Reason)
+
+
+class Trait(IntEnum):
+    """A bit of the first code that describes a forecast."""
+
+    REPEATED = 1
+    CONSTANT = 2
+    INTERMITTENT = 4
+    RISING = 8
+    FALLING = 16
+    ADDITIVE = 32
+    MULTIPLICATIVE = 64
+
+
+CODES = (Trait, Agg, Fill, Scaling, Pointwise, Rolling, Measure, Found, Reason)
 
 
 class Device(Protocol):

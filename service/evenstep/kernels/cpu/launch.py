@@ -39,6 +39,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
+def internal(function: Function) -> Function:
+    """For a function that only compiled code calls. Its wrappers for Python would take longer to compile than it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, error_model="numpy", **options))
+
+
 def uncounted(function: Function) -> Function:
     """For a function that runs for each cell and allocates nothing. Counting its arrays' references would cost more
     than its work."""
@@ -86,6 +92,8 @@ def cells_of(s: Array, column: Array) -> Array:
 
 unsigned: Any = np.uint64
 """An index that cannot be negative, which spares Numba's check for counting from the end."""
+boolean: Any = np.bool_
+"""For a constant argument. Numba compiles a function anew for each literal that it is called with."""
 
 
 @inlined

@@ -1,284 +1,202 @@
-"""Seasonal exponential smoothing: a level, a damped trend, a season and two fading residuals.
+"""Exponential smoothing with a level, a damped trend, a change of season and two fading residuals.
 
-Every candidate is run over a series, and the one with the least back-test error forecasts it.
+All candidates run side by side, one to a vector lane. Each is weighted by its errors, and none is chosen: an average
+of near-equals forecasts better than the one that happened to fit best.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.constants import CANDIDATES, FEWEST_READINGS, FIT_CELLS, FIT_SEASONS, MOST_ORIGINS, TIE
-from evenstep.kernels.cpu.launch import cells_of, compiled, kernel
-from evenstep.kernels.cpu.quantile import extremes
-from evenstep.kernels.cpu.seasons import next_shift, shift_at, shifts_of
+from evenstep.kernels.constants import (
+    CANDIDATE_COUNT,
+    CANDIDATES,
+    EVIDENCE,
+    EVIDENCE_POWER,
+    EXACT,
+    FAR_SHARE,
+    INTERMITTENT_EVIDENCE,
+)
+from evenstep.kernels.cpu.history import History, phases_of, reach_of, recency
+from evenstep.kernels.cpu.launch import inlined, internal, reordered
 
-_PHI = 2
-_RHO = 4
-_CARRY = 5
-_LEVEL, _TREND, _RESIDUAL, _SEASONAL, _ECHO = range(5)
-_SPAN_WITHOUT_SEASON = 8
-
-
-@compiled
-def _survey(y: Array, season: int) -> tuple[int, int, float]:
-    """How many readings there are, how many repeat a phase, and the mean slope between equal phases."""
-    readings = 0
-    repeats = 0
-    rise = 0.0
-    run = 0
-    for phase in range(min(season, len(y))):
-        first = -1
-        last = -1
-        for t in range(phase, len(y), season):
-            if y[t] == y[t]:
-                readings += 1
-                repeats += first >= 0
-                first = t if first < 0 else first
-                last = t
-        if last > first:
-            rise += y[last] - y[first]
-            run += last - first
-    return readings, repeats, rise / max(run, 1)
+# `Smoothers.state` is one flat array with a row for each of these, so the compiler can see that rows do not overlap.
+_ROWS = range(0, 16 * CANDIDATE_COUNT, CANDIDATE_COUNT)
+ALPHA, BETA, PHI, GAMMA, RHO, CARRY, LEVEL, TREND, RESIDUAL = _ROWS[:9]
+_FAR_LEVEL, _FAR_TREND, _FAR_RESIDUAL, NEAR, _FAR, _WEIGHT, _FORECAST = _ROWS[9:]
+ECHO = CANDIDATE_COUNT
+_DRIFT = 6  # columns of CANDIDATES
+_LOG_PRIOR = 7
 
 
-@compiled
-def _phase(shifts: Array, start: int, t: int, season: int) -> int:
-    """Of `y[t]`. Here and below, `start` is the cell of `y[0]`."""
-    return (t + shift_at(shifts, start + t) - shift_at(shifts, start)) % season
+class Smoothers(NamedTuple):
+    """Every candidate's parameters and state."""
+
+    state: Array
+    by_phase: Array
+    """For each phase, a row of changes to the season and a row of echoes: the residuals of a season ago."""
 
 
-@compiled
-def _smooth(
-    y: Array, shifts: Array, start: int, drift: float, candidate: Array, seasonal: Array, echo: Array, trace: Array
-) -> tuple[float, float]:
-    """One candidate's RMS error a cell ahead and mean error up to a season ahead. Fills `trace` unless it is empty."""
-    alpha, beta, phi, gamma, rho, carry = candidate
-    season = len(seasonal)
-    if season == 1:
-        gamma = 0.0
-        carry = 0.0
-    seasonal[:] = np.nan  # until the phase has had a reading
-    echo[:] = 0.0
-    level = 0.0
-    trend = drift if phi > 0 else 0.0
-    residual = 0.0
-    # A copy that is left to run without data.
-    far_level = level
-    far_trend = trend
-    far_residual = residual
-    span = season if season > 1 else _SPAN_WITHOUT_SEASON
-    near = 0.0
-    far = 0.0
-    scored = 0
-    seen = 0
-    phase = 0
-    lap = 1
-    due = len(y) % span
-    jump = next_shift(shifts, start) - start
-    for t in range(len(y)):
-        if t == jump:
-            phase = _phase(shifts, start, t, season)
-            jump = next_shift(shifts, start + t) - start
-        if t == due:  # these restarts fall on the phase of the real forecast
-            far_level = level
-            far_trend = trend
-            far_residual = residual
-            due += span
-        if lap > 1:
-            trend *= phi
-            far_trend *= phi
-        level += trend
-        far_level += far_trend
-        residual *= rho
-        far_residual *= rho
-        s = seasonal[phase]
-        e = carry * echo[phase]
-        if y[t] == y[t]:
-            if s == s:
-                near += (y[t] - s - e - level - residual) ** 2
-                far += abs(y[t] - s - e - far_level - far_residual)
-                scored += 1
-            else:
-                s = y[t] - level if gamma > 0 else 0.0
-            seen += 1
-            error = y[t] - s - level
-            gain = max(alpha, 1 / seen)  # a running mean at first, so the start soon fades
-            rest = (1 - gain) * error
-            share = max(gamma, 1 / lap) if gamma > 0 else 0.0
-            level += gain * error
-            trend += alpha * beta * error
-            residual = rest - e
-            s += share * rest
-            e = (1 - share) * rest
-        seasonal[phase] = s
-        echo[phase] = e
-        if len(trace):
-            state = trace[t]
-            state[_LEVEL] = level
-            state[_TREND] = trend
-            state[_RESIDUAL] = residual
-            state[_SEASONAL] = s
-            state[_ECHO] = e
-        phase += 1
-        if phase == season:
-            phase = 0
-            lap += 1
-    return math.sqrt(near / scored), far / scored
-
-
-@compiled
-def _weights(candidate: Array, season: int, lead: int) -> tuple[float, float, float]:
-    """How much of the trend, the residual and the echo a forecast this far ahead holds."""
-    phi = candidate[_PHI]
-    carry = candidate[_CARRY] if season > 1 else 0.0
-    of_trend = float(lead) if phi == 1 else phi * (1 - phi ** float(lead)) / (1 - phi)
-    return of_trend, candidate[_RHO] ** float(lead), carry ** float((lead + season - 1) // season)
-
-
-@compiled
-def _backtest(y: Array, shifts: Array, start: int, season: int, trace: Array, winner: Array, lead: int) -> float:
-    """The mean absolute error of past forecasts this far ahead; 0 if there are none."""
-    of_trend, of_residual, of_echo = _weights(winner, season, lead)
-    stride = (len(y) - season) // MOST_ORIGINS + 1
-    while math.gcd(stride, season) > 1:  # visit every phase
-        stride += 1
-    total = 0.0
+@internal
+def _slopes(values: Array) -> tuple[float, float]:
+    """By least squares, which suits noise about a line, and from end to end, which suits a random walk."""
     count = 0
-    back = -lead % season
-    for t in range(len(y) - 1 - lead, season - 2, -stride):
-        if len(shifts) and shift_at(shifts, start + t - back) != shift_at(shifts, start + t + lead):
-            continue  # the two cells differ in phase
-        error = y[t + lead] - trace[t, _LEVEL] - of_trend * trace[t, _TREND] - of_residual * trace[t, _RESIDUAL]
-        error -= trace[t - back, _SEASONAL] + of_echo * trace[t - back, _ECHO]
-        if error == error:
-            total += abs(error)
+    times = 0.0
+    for t in range(len(values)):
+        if values[t] == values[t]:
             count += 1
-    return total / max(count, 1)
+            times += t
+    middle = times / count
+    rise = 0.0
+    run = 0.0
+    for t in range(len(values)):
+        if values[t] == values[t]:
+            rise += (t - middle) * values[t]
+            run += (t - middle) ** 2
+    return rise / run, (values[-1] - values[0]) / (len(values) - 1)
 
 
-@compiled
-def _readings(cells: Array, imputed: Array, zero_filled: bool, season: int) -> tuple[Array, int]:
-    """The span to fit, from reading to reading with NaN between, and how many cells follow it."""
-    end = len(cells)
-    while end > 0 and not (np.isfinite(cells[end - 1]) and (zero_filled or not imputed[end - 1])):
-        end -= 1
-    start = max(0, end - max(FIT_CELLS, FIT_SEASONS * season))
-    while start < end and not (np.isfinite(cells[start]) and (zero_filled or not imputed[start])):
-        start += 1
-    y = np.empty(end - start)
-    for t in range(start, end):
-        y[t - start] = cells[t] if zero_filled or not imputed[t] else np.nan
-    return y, len(cells) - end
+@internal
+def start_smoothers(history: History, values: Array) -> Smoothers:
+    """At the first cell."""
+    state = np.zeros(_FORECAST + CANDIDATE_COUNT)
+    fitted_slope, overall_slope = _slopes(values)
+    for c in range(CANDIDATE_COUNT):
+        for parameter in range(_DRIFT):
+            state[parameter * CANDIDATE_COUNT + c] = CANDIDATES[c, parameter]
+        if history.season == 1:
+            state[GAMMA + c] = 0.0
+            state[CARRY + c] = 0.0
+        state[LEVEL + c] = values[0]
+        state[TREND + c] = CANDIDATES[c, _DRIFT] * (fitted_slope + state[ALPHA + c] * (overall_slope - fitted_slope))
+    return Smoothers(state, np.zeros((history.season, 2 * CANDIDATE_COUNT)))
 
 
-@compiled
-def _repeat_last(y: Array, gap: int, horizon: int, out: Array) -> None:
-    """A random walk from one or two readings. It moves by their difference, or by the size of the only one."""
-    error = abs(y[-1] - y[0]) if len(y) > 1 else abs(y[0])
-    for row in range(len(out)):
-        out[row, 0] = y[-1]
-        out[row, 1] = error * math.sqrt(gap + horizon - len(out) + row + 1)
-        out[row, 2] = 0.0 if min(y[0], y[-1]) >= 0 else -np.inf
+@inlined
+def predict(state: Array, seasonal: Array, c: int) -> float:
+    """Move a candidate on by one cell, and give its forecast of that cell."""
+    state[TREND + c] *= state[PHI + c]
+    state[LEVEL + c] += state[TREND + c]
+    state[RESIDUAL + c] *= state[RHO + c]
+    seasonal[ECHO + c] *= state[CARRY + c]
+    return float(state[LEVEL + c] + state[RESIDUAL + c] + seasonal[c] + seasonal[ECHO + c])
 
 
-@compiled
-def _forecast(
-    cells: Array, imputed: Array, zero_filled: bool, shifts: Array, season: int, horizon: int, out: Array
-) -> None:
-    y, gap = _readings(cells, imputed, zero_filled, season)
-    readings, repeats, drift = _survey(y, season)
-    if len(y) < 2 * season or 4 * repeats < readings:
-        season = min(season, 1)  # a plain 1 would have Numba compile the callees again
-        y, gap = _readings(cells, imputed, zero_filled, season)
-        readings, repeats, drift = _survey(y, season)
-    if readings == 0:
-        out[:] = np.nan
-        return
-    if readings < FEWEST_READINGS:
-        _repeat_last(y, gap, horizon, out)
-        return
-    start = len(cells) - gap - len(y)
-    if season == 1:
-        shifts = shifts[:0]
-    # Absolute errors are least for a forecast of 0 if most cells are 0, so intermittent demand goes by squared ones.
-    is_intermittent = zero_filled and 2 * np.count_nonzero(y == 0) > readings
-    # Fit changes in units of the largest, so that neither level nor scale costs any digits.
-    base = y[0]
-    _, low, high = extremes(y)
-    unit = max(high - base, base - low)
-    for t in range(len(y)):
-        y[t] = (y[t] - base) / (unit or 1.0)
-    drift /= unit or 1.0
-    exact = TIE - 1
-
-    seasonal = np.empty(season)
-    echo = np.empty(season)
-    trace = np.empty((len(y), 5))
-    scores = np.empty(len(CANDIDATES))
-    least = np.inf
-    chosen = 0
-    for number in range(len(CANDIDATES)):
-        near, far = _smooth(y, shifts, start, drift, CANDIDATES[number], seasonal, echo, trace[:0])
-        if is_intermittent:
-            far = near
-        # A trend is penalised, the more so on little data.
-        penalty = 1.025 + 5 / repeats if CANDIDATES[number, _PHI] > 0 and near > exact else 1.0
-        scores[number] = penalty * math.sqrt(max(near, exact)) * math.sqrt(max(far, exact))
-        least = scores[number] if scores[number] < least else least
-    while chosen < len(CANDIDATES) - 1 and not scores[chosen] <= least * TIE:
-        chosen += 1
-    winner = CANDIDATES[chosen]
-    near, _ = _smooth(y, shifts, start, drift, winner, seasonal, echo, trace)
-    for phase in range(1, season):  # a phase that never had a reading borrows from the one before
-        seasonal[phase] = seasonal[phase] if seasonal[phase] == seasonal[phase] else seasonal[phase - 1]
-    floor = 0.0 if low >= 0 and not (winner[_PHI] > 0 and near <= exact) else -np.inf  # an exact line may cross 0
-
-    spreads = np.empty(max(1, min(gap + horizon, (len(y) - season) // 2)))
-    for i in range(len(spreads)):
-        spread = _backtest(y, shifts, start, season, trace, winner, i + 1)
-        if i:
-            spreads[i] = max(spread, spreads[i - 1])
-        else:
-            spreads[i] = spread if spread > exact else near  # the stride can miss every error of a sparse series
-    for row in range(len(out)):
-        lead = gap + horizon - len(out) + row + 1
-        phase = _phase(shifts, start, len(y) + lead - 1, season)
-        of_trend, of_residual, of_echo = _weights(winner, season, lead)
-        change = trace[-1, _LEVEL] + of_trend * trace[-1, _TREND] + of_residual * trace[-1, _RESIDUAL]
-        # Past the back-test's reach, grow as a random walk. On little data the winner's own errors are too small.
-        spread = spreads[min(lead, len(spreads)) - 1] * math.sqrt(max(1.0, lead / len(spreads))) * (1 + 2 / repeats)
-        out[row, 0] = base + unit * (change + seasonal[phase] + of_echo * echo[phase])
-        out[row, 1] = unit * spread
-        out[row, 2] = floor
+@inlined
+def correct(state: Array, seasonal: Array, c: int, value: float, least_gain: float) -> None:
+    """`least_gain` makes the level a running mean at first, so that its start soon fades."""
+    error = value - seasonal[c] - state[LEVEL + c]
+    gain = state[ALPHA + c] if state[ALPHA + c] > least_gain else least_gain
+    rest = (1 - gain) * error
+    state[LEVEL + c] += gain * error
+    state[TREND + c] += state[ALPHA + c] * state[BETA + c] * error
+    state[RESIDUAL + c] = rest - seasonal[ECHO + c]
+    seasonal[c] += state[GAMMA + c] * rest
+    seasonal[ECHO + c] = (1 - state[GAMMA + c]) * rest
 
 
-@kernel(ns_per_cell=500)
-def smooth_and_forecast(
-    first: int,
-    last: int,
-    series: Array,
-    edges: Array,
-    column: Array,
-    imputed: Array,
-    zero_filled: bool,
-    horizon: int,
-    _longest_season: int,
-    _states: Array,
-    _scratch: Array,
-    out: Array,
-) -> None:
-    """Each returned row's centre, mean absolute error and floor. Only the GPU needs the scratch arrays."""
-    for index in range(first, last):
-        s = series[index]
-        rows = out[s.row_at : s.row_at + s.rows]
-        _forecast(cells_of(s, column), cells_of(s, imputed), zero_filled, shifts_of(s, edges), s.season, horizon, rows)
+@inlined
+def _predict_far(state: Array, seasonal: Array, c: int) -> float:
+    """The same as `predict`, which must come first, for a copy that is left to run without readings."""
+    state[_FAR_TREND + c] *= state[PHI + c]
+    state[_FAR_LEVEL + c] += state[_FAR_TREND + c]
+    state[_FAR_RESIDUAL + c] *= state[RHO + c]
+    return float(state[_FAR_LEVEL + c] + state[_FAR_RESIDUAL + c] + seasonal[c] + seasonal[ECHO + c])
 
 
-@kernel(ns_per_cell=0.1)
-def forecast_quantile(first: int, last: int, series: Array, rows: Array, errors: float, out: Array) -> None:
-    """The quantile that lies this many mean absolute errors from the centre."""
-    for index in range(first, last):
-        for row in range(series[index].row_at, series[index].row_at + series[index].rows):
-            value = rows[row, 0] + errors * rows[row, 1]
-            out[row] = max(value, rows[row, 2]) if np.isfinite(value) else np.nan
+@internal
+def smooth(history: History, values: Array, smoothers: Smoothers) -> None:
+    """Run to the last cell. Leaves each candidate's RMS error a cell ahead, and its mean error up to its reach."""
+    state, by_phase = smoothers
+    phases = phases_of(history, history.season)
+    reach = reach_of(history)
+    restart = 1
+    seen = 1
+    total_weight = 0.0
+    for t in range(1, len(values)):
+        if t == restart:  # after the first, these fall on the phase of the real forecast
+            for i in range(3 * CANDIDATE_COUNT):
+                state[_FAR_LEVEL + i] = state[LEVEL + i]
+            restart += (len(values) - t - 1) % reach + 1
+        seasonal = by_phase[phases[t]]
+        value = values[t]
+        if value != value:
+            for c in range(CANDIDATE_COUNT):
+                predict(state, seasonal, c)
+                _predict_far(state, seasonal, c)
+            continue
+        seen += 1
+        weight = recency(t, len(values))
+        total_weight += weight
+        for c in range(CANDIDATE_COUNT):
+            state[NEAR + c] += weight * (value - predict(state, seasonal, c)) ** 2
+            state[_FAR + c] += weight * abs(value - _predict_far(state, seasonal, c))
+            correct(state, seasonal, c, value, 1 / seen)
+    for c in range(CANDIDATE_COUNT):
+        state[NEAR + c] = math.sqrt(state[NEAR + c] / total_weight)
+        state[_FAR + c] /= total_weight
+
+
+@internal
+def weigh(history: History, state: Array, in_logs: bool, is_intermittent: bool) -> tuple[int, float]:
+    """Set the weights. Gives the candidate with the greatest, and the weighted mean of the logarithms of the errors."""
+    evidence = EVIDENCE * history.readings**EVIDENCE_POWER * (INTERMITTENT_EVIDENCE if is_intermittent else 1.0)
+    log_errors = np.empty(CANDIDATE_COUNT)
+    most = -np.inf
+    for c in range(CANDIDATE_COUNT):
+        # If most cells are 0, so is the forecast with the least absolute error. Squared errors find the mean.
+        far = state[NEAR + c] if is_intermittent else state[_FAR + c]
+        log_errors[c] = (1 - FAR_SHARE) * math.log(max(state[NEAR + c], EXACT)) + FAR_SHARE * math.log(max(far, EXACT))
+        state[_WEIGHT + c] = CANDIDATES[c, _LOG_PRIOR + in_logs] - evidence * log_errors[c]
+        most = max(most, state[_WEIGHT + c])
+    best = -1
+    total = 0.0
+    for c in range(CANDIDATE_COUNT):
+        state[_WEIGHT + c] = math.exp(state[_WEIGHT + c] - most)
+        total += state[_WEIGHT + c]
+        if best < 0 and state[_WEIGHT + c] > 1 - 1e-6:  # so that rounding settles no tie
+            best = c
+    log_error = 0.0
+    for c in range(CANDIDATE_COUNT):
+        state[_WEIGHT + c] /= total
+        log_error += state[_WEIGHT + c] * log_errors[c]
+    return max(best, 0), log_error
+
+
+@internal
+def mean_trend(state: Array) -> float:
+    trend = 0.0
+    for c in range(CANDIDATE_COUNT):
+        trend += state[_WEIGHT + c] * state[TREND + c]
+    return trend
+
+
+@internal
+def skip_seasons(smoothers: Smoothers, count: int) -> None:
+    """Move every candidate on by whole seasons without readings, at once."""
+    state, by_phase = smoothers
+    cells = float(count * len(by_phase))
+    for c in range(CANDIDATE_COUNT):
+        phi = state[PHI + c]
+        state[LEVEL + c] += state[TREND + c] * (cells if phi == 1 else phi * (1 - phi**cells) / (1 - phi))
+        state[TREND + c] *= phi**cells
+        state[RESIDUAL + c] *= state[RHO + c] ** cells
+        of_echo = state[CARRY + c] ** float(count)
+        for phase in range(len(by_phase)):
+            by_phase[phase, ECHO + c] *= of_echo
+
+
+@reordered
+def average_next(state: Array, seasonal: Array) -> tuple[float, float]:
+    """Move every candidate on by one cell. Gives the weighted mean and variance of their forecasts."""
+    for c in range(CANDIDATE_COUNT):
+        state[_FORECAST + c] = predict(state, seasonal, c)
+    mean = 0.0
+    for c in range(CANDIDATE_COUNT):
+        mean += state[_WEIGHT + c] * state[_FORECAST + c]
+    variance = 0.0
+    for c in range(CANDIDATE_COUNT):
+        variance += state[_WEIGHT + c] * (state[_FORECAST + c] - mean) ** 2
+    return mean, variance

@@ -12,6 +12,7 @@ from evenstep.kernels.device import CODES
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh", "seasons.cuh", "measures.cuh", "limits.cuh")
+_FORECAST_HEADERS = ("history.cuh", "profiles.cuh", "regression.cuh", "smoothing.cuh", "bands.cuh", "scale_fit.cuh")
 
 
 def _constant(name: str, value: object) -> str:
@@ -29,6 +30,10 @@ def source() -> str:
     parts += [_constant(name, value) for name, value in vars(constants).items() if name.isupper() and name[0] != "_"]
     parts += [_constant("KEPT_BLOCKS", KEPT_BLOCKS), _constant("STATE_BYTES", STATE_BYTES)]
     folder = files(__package__)
-    for name in [*_HEADERS, *sorted(file.name for file in folder.iterdir() if file.name.endswith(".cu"))]:
+    for name in [
+        *_HEADERS,
+        *_FORECAST_HEADERS,
+        *sorted(file.name for file in folder.iterdir() if file.name.endswith(".cu")),
+    ]:
         parts += [f'#line 1 "{name}"', (folder / name).read_text()]
     return "\n".join(parts)

@@ -152,6 +152,43 @@ def test_the_tiers_run_side_by_side_and_the_longer_two_a_batch_at_a_time():
     assert (batcher.take(9).items, batcher.take(9)) == (["m3"], None)
 
 
+def of_model(name, pipeline="model"):
+    return QueueEntry(name, deque([QueuedSlice(1, 10, name)]), 100, pipeline=pipeline, tier=pipeline)
+
+
+def test_a_model_with_a_tier_of_its_own_runs_a_batch_at_a_time_beside_the_others():
+    batcher = fixed()
+    for each in (of_model("a1", "a"), of_model("a2", "a"), of_model("b1", "b"), entry("short")):
+        batcher.offer(each, 0)
+    assert sorted(batch.items[0] for batch in iter(lambda: batcher.take(9), None)) == ["a1", "b1", "short"]
+    assert (batcher.depth, batcher.bytes, batcher.due_s()) == (1, 100, None)
+    batcher.release("a")
+    assert (batcher.due_s(), batcher.take(9).items, batcher.depth) == (2, ["a2"], 0)
+
+
+def test_its_next_batch_follows_the_short_requests_that_came_during_its_last_and_no_later_ones():
+    batcher = Batcher(BatchPolicy(max_wait_s=0))
+    for name in ("m1", "m2"):
+        batcher.offer(of_model(name), 0)
+    assert batcher.take(0).items == ["m1"]
+    batcher.release("model")
+    batcher.offer(entry("during", key=1), 5)
+    assert batcher.take(5).items == ["during"]
+    batcher.offer(entry("after", key=2), 6)
+    assert [batcher.take(6).items for _ in range(2)] == [["m2"], ["after"]]
+
+
+def test_its_backlog_refuses_only_its_own_requests():
+    batcher = fixed(max_backlog_s=10)
+    for name in "abcd":
+        batcher.offer(of_model(name), 0)
+    batch = batcher.take(2)
+    for _ in range(2):
+        batcher.batch_took(batch, seconds=4)
+    others = of_model("e"), of_model("f", "other"), entry("short"), entry("long", seconds=5)
+    assert ([batcher.offer(each, 2) for each in others], batcher.full) == ([False, True, True, True], False)
+
+
 def test_the_bounds_on_requests_and_bytes_hold_over_all_tiers():
     for policy in ({"max_requests": 2}, {"max_bytes": 250}):
         batcher = fixed(**policy)

@@ -6,7 +6,7 @@ import pytest
 
 from loadtest.support.service import wait_until
 from tests.support.faulty_model import EXIT, HOG, HOLD, MISLEAD, RAISE
-from tests.support.faulty_service import FaultyService, echoed
+from tests.support.faulty_service import FaultyService, body_of, echoed
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +83,14 @@ def test_a_full_queue_refuses_before_the_body_is_sent(faulty):
         )
         assert connection.recv(4096).startswith(b"HTTP/1.1 429")
     assert [echoed(future.result()) for future in futures] == [[number] for number in range(8)]
+
+
+def test_a_slow_cpu_model_holds_up_no_other_pipeline(tmp_path):
+    with FaultyService(tmp_path) as faulty, faulty.held() as holder:
+        (queued,) = faulty.queue((1,))
+        for pipeline in ("preprocess", "forecast"):
+            assert faulty.client.post(f"/v1/pipelines/{pipeline}", json=body_of(1, 2)).status_code == 200
+        assert (holder.done(), queued.done(), faulty.batches()) == (False, False, [[HOLD]])
 
 
 def test_running_out_of_memory_splits_the_batch_and_lowers_the_budget(tmp_path, device):

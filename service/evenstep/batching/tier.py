@@ -22,6 +22,8 @@ from evenstep.core.limits import BatchPolicy
 
 Item = TypeVar("Item")
 Trigger = Literal["size", "timeout", "idle"]
+TierKey = int | str
+"""One of the three shared tiers, or the name of a pipeline that has a tier of its own."""
 
 LOW_PRIORITY_DELAY_S = 0.25
 
@@ -46,7 +48,7 @@ class QueueEntry(msgspec.Struct, Generic[Item], eq=False, gc=False):
     requests: int = 1
     """More than one for a group of requests."""
     pipeline: str = ""
-    tier: int = 0
+    tier: TierKey = 0
     seconds: float = 0.0
     """The total of its slices'."""
     arrived_s: float = 0.0
@@ -59,7 +61,7 @@ class ScheduledBatch(NamedTuple, Generic[Item]):
     items: list[Item]
     trigger: Trigger
     pipeline: str
-    tier: int
+    tier: TierKey
     cells: int
     seconds: float
 
@@ -104,6 +106,11 @@ class Tier(Generic[Item]):
 
     def due_s(self) -> float | None:
         return min((self._due(queue)[0] for queue in self._queues.values()), default=None)
+
+    def next_enqueued_s(self, now_s: float) -> float | None:
+        """When the first request of the batch that `take` would give was enqueued."""
+        due = (queue for queue in self._queues.values() if self._due(queue)[0] <= now_s)
+        return min((queue.first.enqueued_s for queue in due), default=None)
 
     def take(self, now_s: float) -> ScheduledBatch[Item] | None:
         due = [queue for queue in self._queues.values() if self._due(queue)[0] <= now_s]

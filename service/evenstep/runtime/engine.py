@@ -100,15 +100,15 @@ class Engine:
         scratch = model.scratch_bytes(shape, series_of(slices), recipe.call) if model and recipe.call else 0
         return device_bytes(recipe, shape) + scratch
 
-    def expected_seconds(self, recipe: Recipe, each: BatchSlice) -> float:
-        """On all cores. 0 if it will run on the GPU, or by a model whose cost is not known."""
+    def expected_seconds(self, recipe: Recipe, each: BatchSlice) -> float | None:
+        """On all cores. 0 if it will run on the GPU, and None if on the CPU by a model whose cost is not known."""
         if self.route(recipe, [each]) == "cuda":
             return 0.0
         seconds = preprocess_cpu_seconds(recipe, each.shape)
         if recipe.call and (model := self._model(recipe, "cpu")):
             model_s = model.cpu_seconds(each.shape, np.ndarray(each.shape.series, SERIES, each.input), recipe.call)
             if model_s is None:
-                return 0.0
+                return None
             seconds += model_s
         return seconds / usable_cores()
 

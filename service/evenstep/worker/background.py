@@ -1,4 +1,4 @@
-"""Running a long CPU batch on a thread of low priority, so that short ones pass it and it can be given up."""
+"""Running a long CPU batch on another thread, so that short ones pass it and it can be given up."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,10 +14,10 @@ from evenstep.runtime.running_batch import BatchReport, RunningBatch
 class BackgroundRunner:
     """One thread, which runs a batch at a time and calls `on_done` after each."""
 
-    def __init__(self, engine: Engine, on_done: Callable[[], None]) -> None:
+    def __init__(self, engine: Engine, on_done: Callable[[], None], *, low_priority: bool) -> None:
         self._engine = engine
         self._on_done = on_done
-        self._thread = ThreadPoolExecutor(1, "evenstep-background", run_in_background)
+        self._thread = ThreadPoolExecutor(1, "evenstep-background", run_in_background if low_priority else None)
 
     def start(self, recipe: Recipe, slices: Sequence[BatchSlice]) -> RunningBatch:
         future = self._thread.submit(self._run, recipe, slices)

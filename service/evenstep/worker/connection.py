@@ -94,7 +94,8 @@ class FrontEndConnection:
             slices = slicer(packing, np.frombuffer(submit.payload, np.uint8), np.frombuffer(payload, np.uint8), False)
 
         recipe = recipe_for(packing.key)
-        seconds = [self._engine.expected_seconds(recipe, each) for each in slices]
+        expected = [self._engine.expected_seconds(recipe, each) for each in slices]
+        seconds = [each or 0.0 for each in expected]
         entry: QueueEntry[QueueItem] = QueueEntry(
             key=submit.number if slices[0].only_device else packing.key,
             slices=deque(),
@@ -102,7 +103,7 @@ class FrontEndConnection:
             low=submit.low,
             requests=submit.requests,
             pipeline=recipe.pipeline,
-            tier=tier_for(max(seconds) / submit.requests),
+            tier=recipe.pipeline if None in expected else tier_for(max(seconds) / submit.requests),
             seconds=sum(seconds),
         )
         request = PendingRequest(submit, self._channel, self._unanswered, recipe, entry, len(slices), segment, payload)

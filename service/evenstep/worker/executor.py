@@ -1,6 +1,7 @@
 """The worker's loop: take a batch, launch it, finish the one before, answer.
 
-Short batches run on this thread, or on the GPU two at a time. Longer CPU batches run in the background.
+Short batches run on this thread, or on the GPU two at a time. Longer CPU batches run in the background, with
+a thread for each tier. A batch of a pipeline's own tier is taken to be long unless that model has proved quick.
 
 A batch that fails is halved until the request at fault runs alone. One that is too large for memory is halved
 between series too. Only a fault that leaves the GPU unusable ends the loop, and with it the process.
@@ -13,15 +14,16 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import NoReturn, cast
 
-from evenstep.batching.batcher import LONG, MEDIUM, SHORT, TIERS
-from evenstep.batching.tier import ScheduledBatch
+from evenstep.batching.batcher import SHORT
+from evenstep.batching.model_speed import ModelSpeed
+from evenstep.batching.tier import ScheduledBatch, TierKey
 from evenstep.core.budget import AbandonedError
 from evenstep.errors import EvenstepError, ModelError
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Done, Failed, Message
 from evenstep.models.out_of_memory import is_out_of_memory
 from evenstep.plan.recipe import Recipe
-from evenstep.runtime.batch_slice import BatchSlice
+from evenstep.runtime.batch_slice import BatchSlice, total_shape
 from evenstep.runtime.engine import Engine
 from evenstep.runtime.running_batch import BatchReport, RunningBatch
 from evenstep.worker.background import BackgroundRunner
@@ -41,7 +43,7 @@ class _Attempt:
     recipe: Recipe
     trigger: str
     device: str = ""
-    tier: int = SHORT
+    tier: TierKey = SHORT
     scheduled: ScheduledBatch[QueueItem] | None = None
     """None for a retry."""
     caches_were_freed: bool = False
@@ -57,10 +59,11 @@ class Executor:
         self._scheduler = scheduler
         self._recorder = recorder
         self._budget = MemoryBudget(engine)
-        self._background = {tier: BackgroundRunner(engine, scheduler.wake) for tier in (MEDIUM, LONG)}
-        self._busy_tiers: set[int] = set()
+        self._background: dict[TierKey, BackgroundRunner] = {}
+        self._speeds: dict[str, ModelSpeed] = defaultdict(ModelSpeed)
+        self._busy_tiers: set[TierKey] = set()
         self._launched: list[_Attempt] = []
-        self._retries: list[deque[_Attempt]] = [deque() for _ in TIERS]
+        self._retries: dict[TierKey, deque[_Attempt]] = defaultdict(deque)
 
     def run_forever(self) -> NoReturn:
         while True:
@@ -106,7 +109,7 @@ class Executor:
             self._busy_tiers.add(batch.tier)
         return attempt
 
-    def _launched_in(self, tier: int) -> list[_Attempt]:
+    def _launched_in(self, tier: TierKey) -> list[_Attempt]:
         return [attempt for attempt in self._launched if attempt.tier == tier]
 
     def _decode(self, task: DecodeTask) -> None:
@@ -125,12 +128,23 @@ class Executor:
             if not self._budget.allows(attempt.recipe, slices, attempt.device) and self._halve(attempt, "budget"):
                 return
             self._mark_started(attempt)
-            if attempt.tier == SHORT:
+            if attempt.tier == SHORT or self._is_quick(attempt):
                 attempt.running = self._engine.start(attempt.recipe, slices, attempt.device)
             else:
-                attempt.running = self._background[attempt.tier].start(attempt.recipe, slices)
+                attempt.running = self._background_runner(attempt.tier).start(attempt.recipe, slices)
         except BaseException as error:  # a user's model may raise anything, SystemExit included
             self._recover(attempt, error)
+
+    def _is_quick(self, attempt: _Attempt) -> bool:
+        tier = attempt.tier
+        return isinstance(tier, str) and self._speeds[tier].is_quick(total_shape(attempt.slices), attempt.started_s)
+
+    def _background_runner(self, tier: TierKey) -> BackgroundRunner:
+        if tier not in self._background:
+            # A model may hold the GIL. At a low priority it would keep it while it waits for a core.
+            low = not isinstance(tier, str)
+            self._background[tier] = BackgroundRunner(self._engine, self._scheduler.wake, low_priority=low)
+        return self._background[tier]
 
     def _mark_started(self, attempt: _Attempt) -> None:
         attempt.started_s = monotonic()
@@ -144,15 +158,20 @@ class Executor:
         self._launched.append(attempt)
         self._record_running()
 
+    def _mark_ended(self, attempt: _Attempt) -> None:
+        self._launched.remove(attempt)
+        self._record_running()
+        if isinstance(attempt.tier, str):
+            self._speeds[attempt.tier].record(total_shape(attempt.slices), attempt.started_s, monotonic())
+
     def _finish(self, attempt: _Attempt) -> None:
         assert attempt.running is not None
         try:
             report = attempt.running.finish()
-        except (Exception, AbandonedError) as error:
+        except BaseException as error:
             self._recover(attempt, error)
             return
-        self._launched.remove(attempt)
-        self._record_running()
+        self._mark_ended(attempt)
         if attempt.scheduled:
             self._scheduler.batch_took(attempt.scheduled, sum(report.stage_seconds.values()))
         self._recorder.batch(attempt.recipe, attempt.trigger, report)
@@ -184,8 +203,7 @@ class Executor:
         if gpu and gpu.has_fatal_error():
             raise error
         if attempt in self._launched:
-            self._launched.remove(attempt)
-            self._record_running()
+            self._mark_ended(attempt)
         if isinstance(error, AbandonedError):
             error.__traceback__ = None
         elif is_out_of_memory(error):

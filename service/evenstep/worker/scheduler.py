@@ -11,7 +11,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from evenstep.batching.batcher import Batcher
-from evenstep.batching.tier import QueueEntry, ScheduledBatch
+from evenstep.batching.tier import QueueEntry, ScheduledBatch, TierKey
 from evenstep.core.limits import BatchPolicy
 from evenstep.core.threads import usable_cores
 from evenstep.ipc.poller import Poller
@@ -50,7 +50,7 @@ class Scheduler:
         with self.lock:
             self._batcher.batch_took(batch, seconds)
 
-    def release(self, tier: int) -> None:
+    def release(self, tier: TierKey) -> None:
         with self.lock:
             self._batcher.release(tier)
 

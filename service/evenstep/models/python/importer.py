@@ -29,8 +29,10 @@ _running: ContextVar["LocalModules | None"] = ContextVar("running", default=None
 class LocalModules:
     """One model's own copies of the modules in a folder. They are freed with it."""
 
-    def __init__(self, folder: Path, entry_module: str) -> None:
+    def __init__(self, folder: Path, entry_module: str, shown_folder: Path) -> None:
+        """The modules' `__file__` lies in `shown_folder`, of which `folder` may be a copy."""
         self._folder = folder
+        self._shown_folder = shown_folder
         # Read now, so that a late import gets this version of its file and not a later one.
         self._sources = read_sources(folder, entry_module)
         stems = {getmodulename(path) or path.name for path in folder.iterdir() if getmodulename(path) or path.is_dir()}
@@ -94,7 +96,8 @@ class LocalModules:
                 # Never the cached bytecode: it misses an edit within the same second that keeps the size.
                 path = Path(spec.loader.path)
                 source = self._sources.get(path) or path.read_bytes()
-                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+                module.__file__ = str(self._shown_folder / path.relative_to(self._folder))
+                exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
             elif spec.loader:
                 spec.loader.exec_module(module)
         except BaseException:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from importlib import machinery
@@ -57,6 +58,16 @@ def read_sources(folder: Path, module: str) -> dict[Path, bytes]:
                 sources[path] = path.read_bytes()
                 pending += _imported_names(ast.parse(sources[path]), spec.parent)
     return sources
+
+
+def named_files(sources: dict[Path, bytes]) -> set[Path]:
+    """The files beside these modules that one of their strings names, and that they may therefore open."""
+    found = set()
+    for path, source in sources.items():
+        with contextlib.suppress(SyntaxError, ValueError):
+            values = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
+            found |= {path.parent / value for value in values if isinstance(value, str)}
+    return set(filter(os.path.isfile, found)) - sources.keys()
 
 
 def _imported_names(tree: ast.Module, package: str | None) -> Iterator[str]:

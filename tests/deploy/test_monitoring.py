@@ -31,6 +31,7 @@ def label_sets():
         for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES)
         if family.kind != "status"
     }
+    found["evenstep_pipeline_info"] = [{"pipeline": "any", "version": "any"}]
     streams = StreamMetrics()
     streams.add("any")
     Meter(OutputMetrics(streams.registry), "any", "webhook")

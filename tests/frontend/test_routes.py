@@ -185,11 +185,8 @@ def test_metrics_start_complete_and_at_zero_and_cover_every_process(device):
         for family in (*PIPELINE_FAMILIES, *SERVICE_FAMILIES):
             name = f"evenstep_{family.name}" + "_count" * (family.kind == "histogram")
             assert (name in exposed) == (family.kind != "status" and (device == "cuda" or not family.needs_gpu)), name
-        assert all(
-            s.value == 0
-            for s in metrics.samples
-            if not s.name.startswith(("evenstep_gpu_", "evenstep_process_", "evenstep_build_"))
-        )
+        states = tuple(f"evenstep_{name}" for name in ("gpu_", "process_", "build_", "pipeline_info", "last_reload_"))
+        assert [s.name for s in metrics.samples if s.value and not s.name.startswith(states)] == []
 
         for _ in range(20):  # a new connection each time, so both front ends serve
             httpx.post(service.url + OUTLIERS, json=series([1, None, 3]))

@@ -97,7 +97,7 @@ def test_copies_are_removed_with_their_pipelines_or_after_a_kill(tmp_path, tempo
     other = ModelCopies()
     other.copy(config_for(tmp_path, {"m.pkl": "c"}, 'kind = "sklearn", path = "m.pkl"'))
     assert copies.copy(configs[1]).pipelines == configs[1].pipelines
-    copies.keep_only(configs[1:])
+    copies.keep_only(configs[1])
     assert sorted(path.read_text() for path in temporary.rglob("m.pkl")) == ["b", "c"]
     copies.close()
     other.close()

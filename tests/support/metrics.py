@@ -15,4 +15,4 @@ def metrics_for(rows, pipelines=()):
 
 
 def scrape(metrics):
-    return Metrics(exposition(metrics).decode())
+    return Metrics(exposition(metrics, {}).decode())

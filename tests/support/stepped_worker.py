@@ -8,7 +8,7 @@ import numpy as np
 
 from evenstep.core.limits import BatchPolicy
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.messages import Attach, Cancel, Failed, Ready, Submit
+from evenstep.ipc.messages import Attach, Cancel, Failed, Submit
 from evenstep.ipc.poller import Poller
 from evenstep.ipc.shared_memory import SharedMemory, anonymous_file
 from evenstep.metrics.table import WORKER_ROW
@@ -38,7 +38,7 @@ class SteppedWorker:
         self._sent = {}
         self._poller = Poller()
         near, far = socket.socketpair()
-        FrontEndConnection(far.detach(), engine, None, self.scheduler, Ready(0))
+        FrontEndConnection(far.detach(), engine, None, self.scheduler, lambda: None)
         self._channel = Channel(near.detach(), self._receive, lambda: None, self._poller)
 
     def __enter__(self):
@@ -86,10 +86,9 @@ class SteppedWorker:
 
     def _receive(self, messages):
         for message in messages:
-            if not isinstance(message, Ready):
-                job, packing, in_segment = self._sent.pop(message.number)
-                if isinstance(message, Failed):
-                    self.answers[message.number] = message.error()
-                else:
-                    output = in_segment if in_segment.size else np.frombuffer(message.payload, np.uint8)
-                    self.answers[message.number] = columns_of(job.result(packing.split(output)))
+            job, packing, in_segment = self._sent.pop(message.number)
+            if isinstance(message, Failed):
+                self.answers[message.number] = message.error()
+            else:
+                output = in_segment if in_segment.size else np.frombuffer(message.payload, np.uint8)
+                self.answers[message.number] = columns_of(job.result(packing.split(output)))

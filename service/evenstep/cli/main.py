@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import re
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,7 +23,7 @@ _FILE_HELP = "CSV, JSON, NDJSON, Arrow, Parquet or .xlsx, perhaps with .gz or .z
 _DEVICE_HELP = "cpu (the default) or cuda[:N]"
 _SWITCHES = {
     f"--{name.replace('_', '-')}"
-    for name, field in Options.model_fields.items()
+    for name, field in (Options.model_fields | Settings.model_fields).items()
     if field.annotation in (bool, bool | None)
 }
 _NOT_FOR_CALIBRATE = {
@@ -94,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _serve(flags: dict[str, Any]) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     from evenstep.supervisor.service import Supervisor
 
     settings, config = load_settings(flags, os.environ)

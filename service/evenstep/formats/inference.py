@@ -156,7 +156,7 @@ class Inference:
             readings.source = describe_input({}, rows.ids, time, times, readings, options)
         return readings
 
-    def reply(self, model: str, result: Result) -> tuple[int | None, Iterator[Chunk]]:
+    def reply(self, model: str, version: str, result: Result) -> tuple[int | None, Iterator[Chunk]]:
         """The length of the JSON if tensors follow it, and the body."""
         tensors = output_tensors(at_input_dates(result), self.series, self.unit)
         by_default = (self.header.parameters or {}).get("binary_data_output")
@@ -170,7 +170,7 @@ class Inference:
                 )
             is_binary = bool((wanted.parameters or {}).get("binary_data", by_default))
             outputs.append(Output(wanted.name, tensors[wanted.name], is_binary))
-        return write_outputs(model, self.header.id or "", outputs, result.errors)
+        return write_outputs(model, version, self.header.id or "", outputs, result.errors)
 
 
 def _read_tensor(tensor: _Input, body: bytes, at: int) -> tuple[Array, int]:

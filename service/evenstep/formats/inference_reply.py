@@ -93,11 +93,11 @@ def _raw_texts(texts: Array) -> Array:
 
 
 def write_outputs(
-    model: str, request_id: str, outputs: list[Output], errors: dict[str, EvenstepError] | None
+    model: str, version: str, request_id: str, outputs: list[Output], errors: dict[str, EvenstepError] | None
 ) -> tuple[int | None, Iterator[Chunk]]:
     """The length of the JSON if tensors follow it, and the body."""
     binary = {output.name: output.tensor.raw_parts() for output in outputs if output.is_binary}
-    text = gathered(_document(model, request_id, outputs, binary, errors))
+    text = gathered(_document(model, version, request_id, outputs, binary, errors))
     if not binary:
         return None, text
     raw = split(part.view(np.uint8).data for parts in binary.values() for part in parts if len(part))
@@ -106,11 +106,12 @@ def write_outputs(
     if length == len(first):
         return length, chain([first], raw)
     # The length goes in a header, so long JSON is written twice rather than held.
-    return length, chain(gathered(_document(model, request_id, outputs, binary, errors)), raw)
+    return length, chain(gathered(_document(model, version, request_id, outputs, binary, errors)), raw)
 
 
 def _document(
     model: str,
+    version: str,
     request_id: str,
     outputs: list[Output],
     binary: dict[str, list[Array]],
@@ -130,9 +131,9 @@ def _document(
             yield orjson.dumps(fields).removesuffix(b"}") + b',"data":'
             yield from list_in_parts(tensor.blocks())
             yield b"}"
-    yield b"]"
+    yield b'],"parameters":{"version":%b' % orjson.dumps(version)
     if errors is not None:  # as a string, because parameters are scalars
-        yield b',"parameters":{"errors":"'
+        yield b',"errors":"'
         yield from (orjson.dumps(str(part, "utf-8"))[1:-1] for part in errors_in_parts(errors))
-        yield b'"}'
-    yield b"}"
+        yield b'"'
+    yield b"}}"

@@ -17,6 +17,7 @@ from evenstep.frontend.docs_routes import docs_routes
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_routes import inference_routes
 from evenstep.frontend.openapi import add_pipelines, describe, problem_replies
+from evenstep.frontend.reload_routes import reload_routes
 from evenstep.frontend.stream_openapi import add_streams
 from evenstep.frontend.stream_routes import is_stream_root, stream_routes
 from evenstep.http.errors import HttpError
@@ -60,7 +61,7 @@ def build_app(front_end: FrontEnd) -> FastAPI:
     async def readyz() -> dict[str, str]:
         if front_end.draining:
             raise UnavailableError("the service is draining", code="draining")
-        front_end.require_worker()
+        front_end.generation.require_worker()
         if front_end.streams.is_starting:
             raise UnavailableError("the streams are being loaded", code="starting")
         return {"status": "ready"}
@@ -68,13 +69,14 @@ def build_app(front_end: FrontEnd) -> FastAPI:
     @app.get("/metrics", summary="Prometheus metrics of every process", response_class=Response)
     async def metrics() -> Response:
         own, of_streams = await asyncio.gather(
-            run_in_threadpool(exposition, front_end.metrics), front_end.streams.metrics()
+            run_in_threadpool(exposition, front_end.metrics, front_end.config.versions()), front_end.streams.metrics()
         )
         return Response(own + of_streams, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/info", summary="Version, device and limits", responses=problem_replies(401))
     async def info() -> dict[str, Any]:
-        worker = front_end.worker.ready if front_end.worker else None
+        connection = front_end.generation.worker
+        worker = connection.ready if connection else None
         return {
             "version": __version__,
             "device": worker.device if worker else None,
@@ -87,6 +89,7 @@ def build_app(front_end: FrontEnd) -> FastAPI:
         return {"pipelines": [describe(pipeline) for pipeline in front_end.config.pipelines.values()]}
 
     app.include_router(inference_routes(front_end, readyz))
+    app.include_router(reload_routes(front_end.reloads))
     app.include_router(stream_routes(front_end))
     app.include_router(docs_routes())
 

@@ -11,6 +11,7 @@ from evenstep.core.batch import OutputBuffer
 from evenstep.errors import QueueFullError
 from evenstep.frontend.admission import SMALL_BYTES, Reservation
 from evenstep.frontend.front_end import FrontEnd
+from evenstep.frontend.generation import version_header
 from evenstep.frontend.offload import on_thread
 from evenstep.http.request import HttpRequest
 from evenstep.http.writer import Chunk
@@ -55,10 +56,12 @@ class RequestContext:
         self.front_end = front_end
         self.request = request
         self.pipeline = pipeline
+        self.generation = front_end.generation
         self.reservation = Reservation(front_end.admission)
         self._metrics = front_end.metrics.pipeline(pipeline.name)
 
     def __enter__(self) -> Self:
+        self.generation.users += 1
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
@@ -67,6 +70,7 @@ class RequestContext:
             self.cancel_call()
         elif self._segment:  # after an error, the worker or a thread may still write to it
             self.front_end.segments.release(self._segment)
+        self.generation.leave()
 
     def apply_deadline(self, query: Query) -> None:
         """Start the request's deadline, and take its priority."""
@@ -80,8 +84,7 @@ class RequestContext:
         """What is sure to be refused is refused first, so that its body is never held."""
         front_end = self.front_end
         front_end.limits.check_size(self.request.body.declared)
-        front_end.require_worker()
-        if front_end.metrics.of_worker("queue_full"):
+        if self.generation.require_worker().status("queue_full"):
             raise QueueFullError("the queue is full; retry shortly")
         body = await self.request.read(self._on_body_size)
         self._stage_began_s = perf_counter()
@@ -99,8 +102,8 @@ class RequestContext:
             return []
         if packing.input_bytes + packing.output_bytes <= SMALL_BYTES and self._call is None:
             self._end_decoding()
-            worker = self.front_end.require_worker()
-            self._done, outputs = await self.front_end.groups.run(worker, job, packing, self.request.id, low=self.low)
+            worker = self.generation.require_worker()
+            self._done, outputs = await self.generation.groups.run(worker, job, packing, self.request.id, low=self.low)
         else:
             self._done, outputs = await self._run_in_segment(job, packing)
         self._stage_began_s = perf_counter()
@@ -124,12 +127,13 @@ class RequestContext:
         appended = await self.front_end.streams.call(call)
         self._stage_began_s = perf_counter()
         self._done = Done(0, bytearray(), 0.0, self._stage_began_s - began_s, len(call.readings.ids), appended.device)
+        self.request.added_headers += version_header(appended.version)
         return appended
 
     def worker_call(self) -> tuple[WorkerConnection, int]:
         """The worker and the number for this request's own calls. They stay the same until `cancel_call`."""
         if self._call is None:
-            worker = self.front_end.require_worker()
+            worker = self.generation.require_worker()
             self._call = worker, worker.new_number()
         return self._call
 

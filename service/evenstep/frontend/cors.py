@@ -15,6 +15,7 @@ EXPOSED_HEADERS = (
     "X-Ignored-Columns",
     "X-Late-Readings",
     "X-Repeated-Readings",
+    "X-Model-Version",
     "X-Request-ID",
     "X-Skipped-Series",
 )

@@ -19,7 +19,7 @@ _COPY_BYTES = 2**23
 async def decode_with_cudf(context: RequestContext, body: bytes, query: Query) -> Readings | None:
     """None if the host should decode it. Else the worker holds the readings until the request is run or cancelled."""
     front_end = context.front_end
-    ready = front_end.require_worker().ready
+    ready = context.generation.require_worker().ready
     if ready is None or query.pipeline.name not in ready.decodes_parquet_for:
         return None
     parquet = await on_thread(context.reservation, ParquetBody, body, front_end.limits)

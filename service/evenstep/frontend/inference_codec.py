@@ -50,7 +50,8 @@ class InferenceCodec:
 
     def encode(self, job: AnyJob, outputs: list[OutputBuffer]) -> Reply:
         assert isinstance(job, Job)
-        json_length, chunks = self._inference.reply(self._context.pipeline.name, job.result(outputs))
+        pipeline = self._context.pipeline
+        json_length, chunks = self._inference.reply(pipeline.name, pipeline.version, job.result(outputs))
         return Reply(_JSON if json_length is None else _BINARY % json_length, chunks)
 
 

@@ -126,7 +126,7 @@ def describe(pipeline: Pipeline) -> Schema:
         options["only"] |= {"enum": ["anomalies"], "description": "Return only flagged rows."}
     for name, value in pipeline.options.items():
         options[name] = {"description": options[name]["description"], "fixed": value}
-    return {"name": pipeline.name, "description": pipeline.description, "options": options}
+    return {"name": pipeline.name, "description": pipeline.description, "version": pipeline.version, "options": options}
 
 
 def _examples(pipeline: Pipeline) -> tuple[Schema, str]:

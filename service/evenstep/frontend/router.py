@@ -12,8 +12,10 @@ from evenstep.frontend.context import RequestContext
 from evenstep.frontend.cors import Cors
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_codec import InferenceCodec
+from evenstep.frontend.inference_routes import check_version
 from evenstep.frontend.pipeline_request import Codec, run_pipeline_request
 from evenstep.frontend.problems import send_problem
+from evenstep.frontend.reload_routes import is_reload_path
 from evenstep.frontend.stream_requests import STREAMS_PREFIX, find_stream_route
 from evenstep.frontend.table_codec import TableCodec
 from evenstep.http.asgi import run_asgi
@@ -24,7 +26,7 @@ from evenstep.plan.config import Pipeline
 log = logging.getLogger(__name__)
 
 _PIPELINES_PREFIX = "/v1/pipelines/"
-_match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/1)?/infer").fullmatch
+_match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer").fullmatch
 _STREAMS = Pipeline(STREAMS_PIPELINE)
 _SHEDDING_STATUSES = (429, 503)
 
@@ -48,22 +50,29 @@ class Router:
         elif request.method == b"POST" and request.path.startswith(_PIPELINES_PREFIX):
             await self._run_pipeline(request, request.path.removeprefix(_PIPELINES_PREFIX), TableCodec)
         elif request.method == b"POST" and (match := _match_infer_path(request.path)):
-            await self._run_pipeline(request, match[1], InferenceCodec)
+            await self._run_pipeline(request, match[1], InferenceCodec, match[2])
         elif self._cors and self._cors.answer_preflight(request):
             _log_request(request, 204, None, 0.0)
         elif request.path.startswith(STREAMS_PREFIX):
             await self._run_stream_route(request)
         else:
-            await self._run_app(request)
+            await self._run_app(request, is_admin=request.method == b"POST" and bool(is_reload_path(request.path)))
 
-    async def _run_pipeline(self, request: HttpRequest, name: str, codec: Callable[[RequestContext], Codec]) -> None:
+    async def _run_pipeline(
+        self, request: HttpRequest, name: str, codec: Callable[[RequestContext], Codec], version: str | None = None
+    ) -> None:
         front_end = self._front_end
+        generation = front_end.generation
         began_s = perf_counter()
         status = 200
         code = None
         try:
             self._keys.check(request)
-            with RequestContext(front_end, request, front_end.config.pipeline(name)) as context:
+            pipeline = generation.config.pipeline(name)
+            if version:
+                check_version(pipeline, version)
+            request.added_headers += generation.version_headers[name]
+            with RequestContext(front_end, request, pipeline) as context:
                 await run_pipeline_request(context, codec(context))
         except (Exception, asyncio.CancelledError) as error:
             status, code = send_problem(request, error)
@@ -73,8 +82,9 @@ class Router:
         metrics.add(("requests_total", str(status)))
         metrics.observe(("request_duration_seconds",), seconds)
         if log.isEnabledFor(_log_level(status)):
-            pipeline = name if name in front_end.config.pipelines else UNKNOWN_PIPELINE
-            _log_request(request, status, code, seconds, pipeline=pipeline)
+            known = generation.config.pipelines.get(name)
+            fields = {"pipeline": name, "version": known.version} if known else {"pipeline": UNKNOWN_PIPELINE}
+            _log_request(request, status, code, seconds, **fields)
 
     async def _run_stream_route(self, request: HttpRequest) -> None:
         """Those that carry readings or rows are run from here, within the same limits as a pipeline's."""

@@ -15,7 +15,18 @@ from evenstep.frontend.router import Router
 from evenstep.http.server import HttpServer
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.child import ChildSpec, start_heartbeat, tune_interpreter
-from evenstep.ipc.messages import Connect, ConnectStreams, Drain, Message, Ready, StartFailed, WantStreams
+from evenstep.ipc.messages import (
+    Connect,
+    ConnectStreams,
+    Drain,
+    Failed,
+    Message,
+    Ready,
+    Reloaded,
+    StartFailed,
+    Switched,
+    WantStreams,
+)
 from evenstep.metrics.shared import SharedMetrics
 
 _CODEC_THREADS = 4
@@ -35,7 +46,11 @@ async def serve(spec: ChildSpec) -> None:
     def on_supervisor_messages(messages: list[Message]) -> None:
         for message in messages:
             if isinstance(message, Connect):
-                front_end.connect_worker(control.descriptors.popleft())
+                front_end.connect_worker(control.descriptors.popleft(), message)
+                if message.config:
+                    control.send([Switched()])
+            elif isinstance(message, Reloaded | Failed):
+                front_end.reloads.answer(message)
             elif isinstance(message, ConnectStreams):
                 front_end.streams.connect(control.descriptors.popleft())
             elif isinstance(message, StartFailed):
@@ -49,6 +64,7 @@ async def serve(spec: ChildSpec) -> None:
     tune_interpreter()
     start_heartbeat(lambda: metrics.add(("heartbeats",)))
     control = Channel(spec.control_descriptor, on_supervisor_messages, lambda: os._exit(1))
+    front_end.reloads.send = control.send
     control.send([Ready(os.getpid())])
     front_end.streams.start(lambda: control.send([WantStreams()]), is_configured=bool(spec.config.streams))
     await server.serve(socket.socket(fileno=spec.listener_descriptor))

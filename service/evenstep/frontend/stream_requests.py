@@ -161,10 +161,11 @@ class _HistoryCodec:
 
 
 async def _run_on_history(name: str, context: RequestContext, stream: str) -> int:
-    config = context.front_end.config
+    config = context.generation.config
     ids, asked = _ids_and_options(context.request)
     settled = await context.front_end.streams.call(GetOptions(stream))
     pipeline = context.pipeline = config.pipeline(name)
+    context.request.added_headers += context.generation.version_headers[name]
     own = settled.options | config.pipeline(settled.pipeline).options
     if name == settled.pipeline:
         inherited = own.keys() - APPEND_OPTIONS

@@ -52,6 +52,7 @@ def _scope(request: HttpRequest) -> Scope:
         "headers": request.header_lines,
         "client": client[:2] if isinstance(client, tuple) else None,
         "server": server[:2] if isinstance(server, tuple) else None,
+        "extensions": {"timeout": {"set_ms": request.set_timeout}},
     }
 
 

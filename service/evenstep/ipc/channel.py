@@ -47,6 +47,10 @@ class Channel:
         """Those received, in the order of the messages that carried them."""
         self._loop.add_reader(descriptor, self._read)
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def send(self, messages: list[Message], descriptor: int | None = None) -> None:
         frame = memoryview(encode_frame(messages))
         with self._lock:

@@ -44,6 +44,7 @@ class ChildSpec:
 def start_child(name: str) -> ChildSpec:
     if sys.platform == "linux":  # end with the supervisor, even while stuck in a model
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it is for the supervisor, but `pkill` sends it to all
     spec: ChildSpec = pickle.load(sys.stdin.buffer)
     os.set_inheritable(spec.control_descriptor, False)
     configure_logging(name, spec.settings.log_level)

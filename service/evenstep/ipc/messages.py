@@ -14,8 +14,55 @@ class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
     pass
 
 
+class Ready(_Message):
+    """Child to supervisor: it has started."""
+
+    pid: int
+    device: str = ""
+    decodes_parquet_for: tuple[str, ...] = ()
+    """The pipelines whose Parquet bodies the worker can decode with cuDF."""
+
+
 class Connect(_Message):
     """Supervisor to child, with a descriptor: one end of a socket between the worker and a process that calls it."""
+
+    worker: Ready
+    metrics_row: int
+    """The worker's."""
+    config: bytes = b""
+    """Pickled, if the worker has another than the caller. The caller lets its calls to the old worker end."""
+
+
+class Switched(_Message):
+    """Child to supervisor: its new calls use the config of the last `Connect`."""
+
+    failed_streams: dict[str, str] = {}
+    """Those that cannot work with it, and why."""
+
+
+class Reload(_Message):
+    """Front end to supervisor. The answer is `Reloaded` or `Failed`."""
+
+    number: int
+    pipeline: str
+    """The only one to reload, or empty for all."""
+
+
+class Reloaded(_Message):
+    """Supervisor to front end: the reply to a reload."""
+
+    number: int
+    document: dict[str, Any]
+
+
+class Loading(_Message):
+    """Worker to supervisor, as it starts: the pipeline to blame if it now hangs or dies, or empty for none."""
+
+    pipeline: str
+
+
+class ReleaseCaches(_Message):
+    """Supervisor to worker: give back the GPU memory that is not in use, since another worker is starting."""
 
 
 class ConnectStreams(_Message):
@@ -45,15 +92,6 @@ class StreamAnswer(_Message):
     payload: bytes
 
 
-class Ready(_Message):
-    """A child has started. It tells the supervisor, and the worker also tells each front end as it is connected."""
-
-    pid: int
-    device: str = ""
-    decodes_parquet_for: tuple[str, ...] = ()
-    """The pipelines whose Parquet bodies the worker can decode with cuDF."""
-
-
 class StartFailed(_Message):
     """A child to the supervisor, before it exits. That of the stream process is passed on to the front ends."""
 
@@ -61,7 +99,7 @@ class StartFailed(_Message):
 
 
 class Drain(_Message):
-    """Supervisor to child: fail readiness, finish and exit."""
+    """Supervisor to child: fail readiness, finish and exit. A worker exits once its callers have all left."""
 
 
 class Attach(_Message):
@@ -169,6 +207,6 @@ class Failed(_Message):
 
 Answer = Done | ParquetDecoded | Failed
 _OfStreams = ConnectStreams | WantStreams | Loaded | StreamCall | StreamAnswer
-Message = (
-    Connect | Ready | StartFailed | Drain | Attach | Detach | Submit | DecodeParquet | Cancel | Answer | _OfStreams
-)
+_OfReloads = Reload | Reloaded | Switched | Loading | ReleaseCaches
+_OfCalls = Attach | Detach | Submit | DecodeParquet | Cancel | Answer
+Message = Connect | Ready | StartFailed | Drain | _OfCalls | _OfStreams | _OfReloads

@@ -3,7 +3,9 @@
 import asyncio
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
+from typing import Any, Protocol
 
 from evenstep.errors import EvenstepError, ModelError, UnavailableError
 from evenstep.ipc.channel import Channel
@@ -11,6 +13,7 @@ from evenstep.ipc.messages import (
     Answer,
     Attach,
     Cancel,
+    Connect,
     DecodeParquet,
     Detach,
     Done,
@@ -29,25 +32,25 @@ def call_numbers(metrics_row: int) -> Iterator[int]:
     return count(metrics_row, 2 * MAX_FRONT_ENDS)
 
 
+class MetricsRows(Protocol):
+    """The metrics that all processes share."""
+
+    def of_row(self, name: str, row: int) -> float: ...
+
+
 class WorkerConnection:
     """Sends calls and routes their answers. Every call is answered, with `Failed` if the worker is lost."""
 
-    def __init__(
-        self,
-        descriptor: int,
-        numbers: Iterator[int],
-        running_alone: Callable[[], float],
-        on_ready: Callable[["WorkerConnection"], object] | None = None,
-    ) -> None:
-        """`running_alone` gives the number of the only call that the worker is running, or 0."""
-        self.ready: Ready | None = None
-        """What the worker said of itself. None before that, and once it is lost."""
+    def __init__(self, descriptor: int, connect: Connect, numbers: Iterator[int], metrics: MetricsRows) -> None:
+        self.ready: Ready | None = connect.worker
+        """What the worker said of itself. None once it is lost."""
         self.new_number = numbers.__next__
-        self._running_alone = running_alone
-        self._on_ready = on_ready
+        self.status = partial(metrics.of_row, row=connect.metrics_row)
+        """Reads one of this worker's own metrics."""
         self._loop = asyncio.get_running_loop()
         self._waiters: dict[int, Callable[[Answer], object]] = {}
-        self._attached: set[int] = set()
+        self._attached: dict[int, weakref.finalize[Any, Segment]] = {}
+        """By segment, what detaches it once it is freed."""
         self._channel = Channel(descriptor, self._receive, self._on_close)
 
     def send(self, call: Submit | DecodeParquet, on_answer: Callable[[Answer], object]) -> None:
@@ -59,7 +62,7 @@ class WorkerConnection:
         self._channel.send([call])
 
     async def call(self, call: Submit | DecodeParquet, segment: Segment | None = None) -> Done | ParquetDecoded:
-        if segment and segment.number not in self._attached:
+        if segment and self.ready and segment.number not in self._attached:
             self._attach(segment)
         waiter: asyncio.Future[Answer] = self._loop.create_future()
         self.send(call, lambda answer: None if waiter.cancelled() else waiter.set_result(answer))
@@ -76,23 +79,20 @@ class WorkerConnection:
         self._channel.close()
 
     def _attach(self, segment: Segment) -> None:
-        self._attached.add(segment.number)
         self._channel.send([Attach(segment.number)], segment.descriptor)
         # The last holder may be a thread that is still packing or encoding for a client who has left.
-        weakref.finalize(segment, self._loop.call_soon_threadsafe, self._detach, segment.number).atexit = False
+        finalizer = weakref.finalize(segment, self._loop.call_soon_threadsafe, self._detach, segment.number)
+        finalizer.atexit = False
+        self._attached[segment.number] = finalizer
 
     def _detach(self, number: int) -> None:
-        self._attached.remove(number)
+        del self._attached[number]
         self._channel.send([Detach(number)])
 
     def _receive(self, messages: list[Message]) -> None:
         for message in messages:
             if isinstance(message, (Done, ParquetDecoded, Failed)):
                 self._answer(message)
-            elif isinstance(message, Ready):
-                self.ready = message
-                if self._on_ready:
-                    self._on_ready(self)
 
     def _answer(self, answer: Answer) -> None:
         if on_answer := self._waiters.pop(answer.number, None):
@@ -100,7 +100,9 @@ class WorkerConnection:
 
     def _on_close(self) -> None:
         self.ready = None
-        ran_alone = self._running_alone()
+        for finalizer in self._attached.values():  # a segment that is reused would keep this connection for ever
+            finalizer.detach()
+        ran_alone = self.status("running_alone")
         for number in list(self._waiters):
             error = _worker_lost()
             if number == ran_alone:  # the likely cause, which a retry would only repeat

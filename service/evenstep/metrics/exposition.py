@@ -1,7 +1,7 @@
 """The shared metrics in Prometheus' text format."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from prometheus_client import generate_latest
@@ -16,13 +16,15 @@ from evenstep.metrics.table import MetricsTable
 _CLASSES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
 
 
-def exposition(metrics: SharedMetrics) -> bytes:
-    return generate_latest(_Collector(metrics))
+def exposition(metrics: SharedMetrics, versions: Mapping[str, str]) -> bytes:
+    """`versions` has each pipeline's."""
+    return generate_latest(_Collector(metrics, versions))
 
 
 class _Collector(Collector):
-    def __init__(self, metrics: SharedMetrics) -> None:
+    def __init__(self, metrics: SharedMetrics, versions: Mapping[str, str]) -> None:
         self._metrics = metrics
+        self._versions = versions
         self._has_gpu = bool(metrics.of_worker("has_gpu"))
 
     def collect(self) -> Iterator[Metric]:
@@ -36,6 +38,12 @@ class _Collector(Collector):
             yield self._metric(family, ("pipeline",), with_others if family in REQUEST_FAMILIES else pipelines)
         for family in filter(self._is_exposed, SERVICE_FAMILIES):
             yield self._metric(family, (), {(): self._metrics})
+        info = GaugeMetricFamily(
+            "evenstep_pipeline_info", "Always 1. The version that is served.", labels=("pipeline", "version")
+        )
+        for labels in self._versions.items():
+            info.add_metric(labels, 1)
+        yield info
 
     def _is_exposed(self, family: Family) -> bool:
         return family.kind != "status" and (self._has_gpu or not family.needs_gpu)

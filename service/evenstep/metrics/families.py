@@ -28,6 +28,8 @@ class Family(NamedTuple):
     labels: tuple[str, ...] = ()
     series: tuple[tuple[str, ...], ...] = ((),)
     buckets: tuple[float, ...] = ()
+    is_summed: bool = True
+    """Over the processes. Otherwise its value is the greatest of theirs."""
 
     @property
     def needs_gpu(self) -> bool:
@@ -81,14 +83,19 @@ SERVICE_FAMILIES = (
     Family("transfer_bytes_total", "counter", "Bytes copied between host and GPU.", *_by(direction=("h2d", "d2h"))),
     Family("transfers_total", "counter", "Copies between host and GPU.", *_by(direction=("h2d", "d2h"))),
     Family("gpu_memory_used_bytes", "gauge", "GPU memory held by the worker's allocators."),
-    Family("gpu_memory_high_water_bytes", "gauge", "The most GPU memory held at any allocation."),
-    Family("gpu_memory_limit_bytes", "gauge", "The worker's limit on GPU memory."),
-    Family("gpu_utilization_ratio", "gauge", "NVML's sample of the whole GPU, other processes included."),
+    Family("gpu_memory_high_water_bytes", "gauge", "The most GPU memory held at any allocation.", is_summed=False),
+    Family("gpu_memory_limit_bytes", "gauge", "The worker's limit on GPU memory.", is_summed=False),
+    Family(
+        "gpu_utilization_ratio", "gauge", "NVML's sample of the whole GPU, other processes included.", is_summed=False
+    ),
     Family("worker_busy_seconds_total", "counter", "Time for which a batch was running."),
     Family("cells_total", "counter", "Grid cells of value columns.", *_by(imputed=("false", "true"))),
     Family("worker_restarts_total", "counter", "Workers replaced."),
     Family("front_end_restarts_total", "counter", "Front ends replaced."),
     Family("stream_process_restarts_total", "counter", "Stream processes replaced."),
+    Family("reloads_total", "counter", "Reloads of the config.", *_by(outcome=("success", "failure"))),
+    Family("last_reload_successful", "gauge", "0 if the last reload failed, and the versions before it are served."),
+    Family("last_reload_success_timestamp_seconds", "gauge", "When the config was last read and served, since 1970."),
     Family("batch_splits_total", "counter", "Batches split in two.", *_by(reason=("error", "oom", "budget"))),
     Family("process_cpu_seconds_total", "counter", "User and system CPU time.", *_by(role=ROLES)),
     Family("process_resident_memory_bytes", "gauge", "Resident memory, shared pages included.", *_by(role=ROLES)),

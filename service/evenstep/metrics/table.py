@@ -11,14 +11,19 @@ from typing import Any
 from evenstep.core.arrays import Floats
 from evenstep.metrics.families import ROLES, Family
 
-SUPERVISOR_ROW, WORKER_ROW, STREAMS_ROW, FIRST_FRONT_END_ROW = range(4)
+SUPERVISOR_ROW, WORKER_ROW, SECOND_WORKER_ROW, STREAMS_ROW, FIRST_FRONT_END_ROW = range(5)
+WORKER_ROWS = WORKER_ROW, SECOND_WORKER_ROW
+"""Two workers run during a reload, so each new one takes the row that the serving one does not have."""
 
 Key = tuple[str, ...]
 """A family's name, then its label values."""
 
 
 def role_of(row: int) -> str:
-    return ROLES[min(row, FIRST_FRONT_END_ROW)]
+    supervisor, worker, stream_process, front_end = ROLES
+    if row in WORKER_ROWS:
+        return worker
+    return {SUPERVISOR_ROW: supervisor, STREAMS_ROW: stream_process}.get(row, front_end)
 
 
 class TableColumns:
@@ -62,7 +67,8 @@ class MetricsTable:
         return float(self._numbers[:, self._places[name,][0]].sum())
 
     def of_worker(self, name: str) -> float:
-        return self.of_row(name, WORKER_ROW)
+        """The greater of the two workers' values."""
+        return max(self.of_row(name, row) for row in WORKER_ROWS)
 
     def of_row(self, name: str, row: int) -> float:
         return float(self._rows[row][self._places[name,][0]])
@@ -70,5 +76,6 @@ class MetricsTable:
     def totals(self, family: Family) -> dict[tuple[str, ...], list[float]]:
         """By label values, each series' numbers, summed over the processes."""
         first = self._places[family.name, *family.series[0]][0]
-        sums = self._numbers[:, first : first + len(family.series) * family.width].sum(axis=0)
+        numbers = self._numbers[:, first : first + len(family.series) * family.width]
+        sums = numbers.sum(axis=0) if family.is_summed else numbers.max(axis=0)
         return dict(zip(family.series, sums.reshape(-1, family.width).tolist(), strict=True))

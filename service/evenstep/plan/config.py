@@ -72,10 +72,19 @@ class Config:
     """The config file's digest when it was read, if there is one."""
     streams: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    def versions(self) -> dict[str, str]:
+        return {name: pipeline.version for name, pipeline in self.pipelines.items()}
+
+    def digests(self) -> dict[Path, str]:
+        """Of the config file and every model's files, when they were read."""
+        digests = dict(self.files)
+        for pipeline in self.pipelines.values():
+            digests |= pipeline.model_files
+        return digests
+
     def is_outdated(self) -> bool:
-        """Whether the config file or a model's file has changed since it was read."""
-        digests = (self.files, *(pipeline.model_files for pipeline in self.pipelines.values()))
-        return any(file_digest(path) != digest for files in digests for path, digest in files.items())
+        """Whether any of those has changed since."""
+        return any(file_digest(path) != digest for path, digest in self.digests().items())
 
     def pipeline(self, name: str) -> Pipeline:
         if name not in self.pipelines:

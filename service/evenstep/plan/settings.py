@@ -79,11 +79,13 @@ class Settings(BaseModel):
     timeout_ms: int = Field(30_000, ge=1, lt=2**31, description="request deadline, and the time allowed for an upload")
     idle_timeout_ms: int = Field(75_000, ge=1, description="a connection with no request is closed after this")
     batch_timeout_ms: int = Field(60_000, ge=1, description="a batch that runs longer has the worker replaced")
+    reload_timeout_ms: int = Field(120_000, ge=1, description="a reload fails if its models take longer to load")
     drain_delay_ms: int = Field(0, ge=0, description="after SIGTERM, how long new requests are still served")
     drain_timeout_ms: int = Field(20_000, ge=0, description="after that, how long accepted work has to finish")
     vram_limit: Bytes | None = Field(None, description="for example 4GiB; 80% of what is free by default")
     gpu_parquet_rows: int = Field(500_000, ge=0, description="cuDF decodes Parquet of this many rows; 0 for never")
     config: Path | None = Field(None, description="TOML file of pipelines")
+    watch: bool = Field(False, description="reload when the config or a model's file changes")
     model: str | None = Field(None, description="hub name or folder of a Chronos model for the forecast pipeline")
     data_dir: Path = Field(Path("evenstep-data"), description="folder of the streams, made when the first is")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
@@ -114,14 +116,41 @@ def load_settings(flags: Mapping[str, object], environment: Mapping[str, str]) -
     variables = {name: text for name in Settings.model_fields if (text := environment.get(f"EVENSTEP_{name.upper()}"))}
     path = flags.get("config") or variables.get("config")
     config = load_config(Path(str(path)) if path else None)
-    table = {key.replace("-", "_"): value for key, value in config.server.items()}
     try:
-        settings = Settings.model_validate({**table, **variables, **flags})
+        settings = Settings.model_validate({**_with_underscores(config.server), **variables, **flags})
     except ValidationError as error:
         name, cause = explain(error, Settings.model_fields)
         source = f"EVENSTEP_{name.upper()}" if name in variables else f"server.{name}"
         raise SetupError(f"{'--' + name.replace('_', '-') if name in flags else source}: {cause}") from None
-    return settings, config.forecasting_by(settings.model) if settings.model else config
+    return settings, _with_model(config, settings)
+
+
+def reload_config(settings: Settings) -> Config:
+    """The config of a running service, as it is on disk now."""
+    if settings.config and settings.config.exists() and not settings.config.is_file():  # a pipe would now be empty
+        raise SetupError(f"{settings.config} is not a regular file, so it cannot be read again")
+    return _with_model(load_config(settings.config), settings)
+
+
+def changed_server_keys(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    """Of two `[server]` tables. Raises if a new value would keep the service from starting again."""
+    old = _with_underscores(before)
+    new = _with_underscores(after)
+    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+    try:
+        Settings.model_validate({key: new[key] for key in changed if key in new})
+    except ValidationError as error:
+        name, cause = explain(error, Settings.model_fields)
+        raise SetupError(f"server.{name}: {cause}") from None
+    return changed
+
+
+def _with_underscores(table: Mapping[str, object]) -> dict[str, object]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _with_model(config: Config, settings: Settings) -> Config:
+    return config.forecasting_by(settings.model) if settings.model else config
 
 
 def warn_of_unknown_variables(environment: Mapping[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from evenstep.core.batch import BatchShape
 from evenstep.core.limits import BatchPolicy
@@ -46,9 +46,12 @@ def open_engine(
     return engine
 
 
-def warm_up(engine: Engine) -> None:
+def warm_up(engine: Engine, on_pipeline: Callable[[str], object] = lambda _: None) -> None:
+    """`on_pipeline` hears each one's name before its model is loaded, and "" after the last."""
     for pipeline in engine.pipelines:
+        on_pipeline(pipeline.name)
         warm_up_pipeline(engine, pipeline)
+    on_pipeline("")
     job = trial_job(Pipeline("preprocess"), 2, _EVERY_KERNEL)
     for device in {device for pipeline in engine.pipelines for device in engine.devices_for(pipeline)}:
         time_batch(engine, job, device, repeats=1)

@@ -117,6 +117,7 @@ def answer(admitted: Admitted, contents: Contents, outcome: Outcome, series: sli
     """`series` is where the append's lie in the outcome."""
     appended = Appended(int(outcome.late[series].sum()), int(outcome.repeated[series].sum()), admitted.refused.errors)
     appended.device = contents.scorer.device
+    appended.version = contents.plan.definition.pipeline.version
     if admitted.query is None:
         return appended
     options = admitted.query.options

@@ -30,6 +30,8 @@ class Appended:
     repeated: int = 0
     refused: dict[str, EvenstepError] = field(default_factory=dict)
     device: str = "cpu"
+    version: str = ""
+    """Of the pipeline that scored them."""
     rows: Rows | None = None
     """For the series that were not refused, in order. Its `ids` and `steps` are left for the caller to fill."""
 

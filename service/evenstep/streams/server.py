@@ -25,10 +25,12 @@ from evenstep.ipc.messages import (
     StartFailed,
     StreamAnswer,
     StreamCall,
+    Switched,
 )
 from evenstep.ipc.wire import encode_frame
 from evenstep.ipc.worker_connection import WorkerConnection, call_numbers
 from evenstep.metrics.shared import SharedMetrics
+from evenstep.plan.config import Config
 from evenstep.streams.context import Context
 from evenstep.streams.store.database import Database
 from evenstep.streams.store.folder import Folder
@@ -37,6 +39,8 @@ from evenstep.streams.streams import Streams
 log = logging.getLogger(__name__)
 
 _LOADING_POLL_S = 0.05
+_NewWorkers = asyncio.Queue[tuple[WorkerConnection, Config | None]]
+"""Each with its config, if that is new too."""
 
 
 async def serve(spec: ChildSpec) -> None:
@@ -54,16 +58,13 @@ async def serve(spec: ChildSpec) -> None:
     numbers = call_numbers(spec.metrics_row)
     draining = asyncio.Event()
     loaded = asyncio.Event()
+    workers: _NewWorkers = asyncio.Queue()
 
     def on_supervisor_messages(messages: list[Message]) -> None:
         for message in messages:
             if isinstance(message, Connect):
-                WorkerConnection(
-                    control.descriptors.popleft(),
-                    numbers,
-                    lambda: metrics.of_worker("running_alone"),
-                    streams.use_worker,
-                )
+                worker = WorkerConnection(control.descriptors.popleft(), message, numbers, metrics)
+                workers.put_nowait((worker, pickle.loads(message.config) if message.config else None))
             elif isinstance(message, ConnectStreams):
                 _FrontEndConnection(control.descriptors.popleft(), streams, loaded)
             elif isinstance(message, Drain):
@@ -78,10 +79,29 @@ async def serve(spec: ChildSpec) -> None:
     start_heartbeat(lambda: metrics.add(("heartbeats",)))
     control = Channel(spec.control_descriptor, on_supervisor_messages, lambda: os._exit(1))
     control.send([Ready(os.getpid())])
-    loading = asyncio.create_task(wait_until_loaded())
-    await draining.wait()
-    loading.cancel()
+    async with asyncio.TaskGroup() as group:  # a reload that is half applied ends the process, which is replaced
+        tasks = [group.create_task(wait_until_loaded()), group.create_task(_use_workers(workers, streams, control))]
+        await draining.wait()
+        for task in tasks:
+            task.cancel()
     await streams.close()
+
+
+async def _use_workers(workers: _NewWorkers, streams: Streams, control: Channel) -> None:
+    """No append fails for a reload: those that are running end on the old worker, and the rest wait for the new."""
+    old = None
+    while True:
+        worker, config = await workers.get()
+        if config is None:
+            streams.use_worker(worker)
+        else:
+            async with streams.paused():
+                streams.use_worker(worker)
+                await streams.configure(config)
+            control.send([Switched(streams.failures())])
+        if old:
+            old.close()
+        old = worker
 
 
 class _FrontEndConnection:

@@ -69,6 +69,10 @@ class Streams:
         finally:
             self._context.unpaused.set()
 
+    def failures(self) -> dict[str, str]:
+        """The streams that cannot work, and why."""
+        return {name: str(stream.error) for name, stream in self._streams.items() if stream.error}
+
     def use_worker(self, worker: WorkerConnection) -> None:
         """One that has just started, and so holds no state. A job that finds none there says so."""
         self._context.worker = worker

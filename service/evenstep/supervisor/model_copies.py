@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -27,25 +28,28 @@ _PREFIX = "evenstep-models-"
 
 
 class ModelCopies:
-    """Makes each pipeline's copy, and keeps it until no config in use has that pipeline."""
+    """Makes each pipeline's copy, and keeps it until it is told otherwise. Any thread may call it."""
 
     def __init__(self) -> None:
         self._root: Path | None = None
         """Made when the first copy is."""
         self._folders: dict[Pipeline, Path] = {}
+        self._lock = threading.Lock()
 
     def copy(self, config: Config) -> Config:
         """The same config, with models that load from copies. A pipeline that already does is kept."""
-        return replace(config, pipelines={name: self._copy(each) for name, each in config.pipelines.items()})
+        with self._lock:
+            return replace(config, pipelines={name: self._copy(each) for name, each in config.pipelines.items()})
 
-    def keep_only(self, configs: Iterable[Config]) -> None:
-        kept = {pipeline for config in configs for pipeline in config.pipelines.values()}
-        for pipeline in self._folders.keys() - kept:
-            shutil.rmtree(self._folders.pop(pipeline), ignore_errors=True)
+    def keep_only(self, config: Config) -> None:
+        with self._lock:
+            for pipeline in self._folders.keys() - config.pipelines.values():
+                shutil.rmtree(self._folders.pop(pipeline), ignore_errors=True)
 
     def close(self) -> None:
-        if self._root:
-            shutil.rmtree(self._root, ignore_errors=True)
+        with self._lock:
+            if self._root:
+                shutil.rmtree(self._root, ignore_errors=True)
 
     def with_original_paths(self, message: str) -> str:
         return re.sub(rf"{re.escape(str(self._root))}/\w+", "", message) if self._root else message

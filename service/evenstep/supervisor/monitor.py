@@ -10,7 +10,7 @@ import psutil
 
 from evenstep.metrics.families import BUILD
 from evenstep.metrics.shared import SharedMetrics
-from evenstep.metrics.table import SUPERVISOR_ROW, WORKER_ROW, role_of
+from evenstep.metrics.table import SUPERVISOR_ROW, WORKER_ROWS, role_of
 from evenstep.supervisor.children import Child
 from evenstep.supervisor.hangs import FRONT_END_ALLOWANCE, WORKER_ALLOWANCE, HangDetector
 
@@ -26,7 +26,7 @@ class _Process:
     def __init__(self, pid: int, row: int, batch_timeout_s: float) -> None:
         self.pid = pid
         self.role = role_of(row)
-        self.hangs = HangDetector(WORKER_ALLOWANCE if row == WORKER_ROW else FRONT_END_ALLOWANCE, batch_timeout_s)
+        self.hangs = HangDetector(WORKER_ALLOWANCE if row in WORKER_ROWS else FRONT_END_ALLOWANCE, batch_timeout_s)
         self.cpu_s = 0.0
         self.new_cpu_s = 0.0
         self.resident_bytes = 0
@@ -71,6 +71,7 @@ class Monitor:
     def check(self, children: Mapping[int, Child], ready: Mapping[int, Child]) -> list[int]:
         """The rows of the children that have hung. One that is not yet `ready` is not judged."""
         pids = {row: child.process.pid for row, child in children.items()} | {SUPERVISOR_ROW: os.getpid()}
+        self._processes = {row: process for row, process in self._processes.items() if row in pids}
         for row, pid in pids.items():
             if row not in self._processes or self._processes[row].pid != pid:
                 self._processes[row] = _Process(pid, row, self._batch_timeout_ms / 1e3)

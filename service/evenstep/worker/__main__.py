@@ -9,16 +9,16 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from evenstep.errors import EvenstepError
-from evenstep.ipc.channel import Channel
 from evenstep.ipc.child import HEARTBEAT_INTERVAL_S, ChildSpec, start_child, tune_interpreter
-from evenstep.ipc.messages import Message, Ready, StartFailed
+from evenstep.ipc.messages import Loading, Ready, StartFailed
 from evenstep.ipc.poller import Poller
 from evenstep.ipc.wire import encode_frame
 from evenstep.metrics.shared import SharedMetrics
 from evenstep.plan.settings import Settings
 from evenstep.runtime.engine import Engine
 from evenstep.runtime.warm_up import open_engine, warm_up
-from evenstep.worker.connection import Decoder, FrontEndConnection
+from evenstep.worker.connection import Decoder
+from evenstep.worker.control import Control
 from evenstep.worker.executor import Executor
 from evenstep.worker.recorder import Recorder
 from evenstep.worker.scheduler import Scheduler
@@ -32,15 +32,17 @@ _UTILIZATION_INTERVAL_S = 1.0
 def main() -> NoReturn:
     spec = start_child("worker")
     settings = spec.settings
+    control = socket.socket(fileno=spec.control_descriptor)
     try:
         engine = open_engine(spec.config.pipelines.values(), settings.device, settings.vram_limit, owns_process=True)
         decoder = _open_cudf(engine, settings)
-        warm_up(engine)
+        warm_up(engine, lambda pipeline: control.sendall(encode_frame([Loading(pipeline)])))
     except Exception as error:
         cause = str(error) if isinstance(error, EvenstepError) else f"{type(error).__name__}: {error}"
-        socket.socket(fileno=spec.control_descriptor).sendall(encode_frame([StartFailed(cause)]))
+        control.sendall(encode_frame([StartFailed(cause)]))
         os._exit(1)
 
+    control.detach()
     try:
         _serve(spec, engine, decoder)
     except BaseException as error:
@@ -65,18 +67,13 @@ def _serve(spec: ChildSpec, engine: Engine, decoder: Decoder | None) -> NoReturn
     recorder = Recorder(metrics, engine)
     on_gpu = tuple(pipeline.name for pipeline in engine.pipelines if "cuda" in engine.devices_for(pipeline))
     ready = Ready(os.getpid(), "cuda" if engine.gpu else "cpu", on_gpu if decoder else ())
-
-    def connect_front_ends(messages: list[Message]) -> None:
-        for _ in messages:
-            FrontEndConnection(control.descriptors.popleft(), engine, decoder, scheduler, ready)
-
+    executor = Executor(engine, scheduler, recorder)
     tune_interpreter()
-    control = Channel(spec.control_descriptor, connect_front_ends, lambda: os._exit(0), scheduler.poller)
-    control.send([ready])
+    Control(spec.control_descriptor, engine, decoder, scheduler, executor).channel.send([ready])
     threading.excepthook = lambda failure: _exit_on(failure.exc_value)
     threading.Thread(target=_poll_and_sample, args=(engine, scheduler, recorder), daemon=True).start()
     _start_heartbeat(scheduler.poller, metrics)
-    Executor(engine, scheduler, recorder).run_forever()
+    executor.run_forever()
 
 
 def _start_heartbeat(poller: Poller, metrics: SharedMetrics) -> None:

@@ -12,7 +12,7 @@ from evenstep.batching.tier import QueuedSlice, QueueEntry
 from evenstep.core.arrays import Array
 from evenstep.errors import EvenstepError, InvalidInputError, QueueFullError
 from evenstep.ipc.channel import Channel
-from evenstep.ipc.messages import Attach, Cancel, DecodeParquet, Detach, Failed, Message, ParquetDecoded, Ready, Submit
+from evenstep.ipc.messages import Attach, Cancel, DecodeParquet, Detach, Failed, Message, ParquetDecoded, Submit
 from evenstep.ipc.shared_memory import SharedMemory
 from evenstep.plan.recipe import recipe_for
 from evenstep.runtime.batch_slice import Slicer, batch_slices
@@ -39,17 +39,22 @@ class FrontEndConnection:
     """Turns one front end's messages into queue entries. If that front end dies, its work is dropped."""
 
     def __init__(
-        self, descriptor: int, engine: Engine, decoder: Decoder | None, scheduler: Scheduler, ready: Ready
+        self,
+        descriptor: int,
+        engine: Engine,
+        decoder: Decoder | None,
+        scheduler: Scheduler,
+        on_close: Callable[[], None],
     ) -> None:
         self._engine = engine
         self._decoder = decoder
         self._scheduler = scheduler
+        self._on_close = on_close
         self._segments: dict[int, _Segment] = {}
         self._unanswered: dict[int, PendingRequest | DecodeTask] = {}
         self._slicers: dict[int, Slicer] = {}
         """By number, what finished decode tasks have left."""
         self._channel = Channel(descriptor, self._receive, self._drop_all, scheduler.poller)
-        self._channel.send([ready])
 
     def _receive(self, messages: list[Message]) -> None:
         refusals: list[Message] = []
@@ -137,3 +142,4 @@ class FrontEndConnection:
         for number in [*self._unanswered, *self._slicers]:
             self._drop(number)
         self._segments.clear()
+        self._on_close()

@@ -64,10 +64,25 @@ class Executor:
         self._busy_tiers: set[TierKey] = set()
         self._launched: list[_Attempt] = []
         self._retries: dict[TierKey, deque[_Attempt]] = defaultdict(deque)
+        self._releases_caches = False
 
     def run_forever(self) -> NoReturn:
         while True:
             self.step()
+            if self._releases_caches:
+                self._releases_caches = False
+                self._release_gpu_caches()
+
+    def release_caches_soon(self) -> None:
+        """Any thread may call this."""
+        self._releases_caches = True
+        self._scheduler.wake()
+
+    def _release_gpu_caches(self) -> None:
+        if gpu := self._engine.gpu:
+            with gpu.current():
+                gpu.memory.release_caches()
+            self._recorder.gpu_memory()
 
     def step(self) -> None:
         """Launch at most one batch. Then finish those that are done, and on the GPU any that it was launched behind."""
@@ -209,8 +224,7 @@ class Executor:
         elif is_out_of_memory(error):
             error.__traceback__ = None  # its frames hold the batch's memory
             if gpu:
-                gpu.memory.release_caches()
-                self._recorder.gpu_memory()
+                self._release_gpu_caches()
             self._retry_with_less_memory(attempt)
         elif len(attempt.slices) > 1:
             self._halve(attempt, "error")

@@ -298,6 +298,8 @@ def test_a_damaged_file_is_named(history, tmp_path, run):
         (["nothing-*.csv"], "no file matches nothing-*.csv"),
         (["in", "absent.csv"], "absent.csv"),
         (["in", "absent"], "No such file"),
+        (["s3://bucket/*.parquet"], "is not a path"),
+        (["in", "-o", "gs://bucket/out/"], "is not a path"),
         (["empty"], "no file ends in"),
         (["delta"], "deleted rows"),
         (["in", "-o", "out"], "a closing /"),

@@ -195,6 +195,18 @@ def test_a_dataset_may_be_partitioned_and_filtered(history, tmp_path):
     pd.testing.assert_frame_equal(one, evenstep.transform(history.query("id == 's7'")))
 
 
+@pytest.mark.parametrize("time", ["ts", "timestamp"])
+def test_folders_of_dates_do_not_hide_the_readings_own_times(history, tmp_path, time):
+    own = history.rename(columns={"timestamp": time}).sort_values(time, kind="stable")
+    own.assign(date=own[time].dt.strftime("%F")).to_parquet(tmp_path / "in", partition_cols=["date"], index=False)
+    dataset = ds.dataset(tmp_path / "in", partitioning="hive")
+    assert_same_series(evenstep.transform(dataset).to_pandas(), evenstep.transform(own))
+    for frame in (pl.scan_parquet(tmp_path / "in"), dd.read_parquet(tmp_path / "in")):  # these keep no sign of folders
+        with pytest.raises(InvalidInputError, match="time_column"):
+            evenstep.transform(frame)
+    assert_as_one_transform(dd.read_parquet(tmp_path / "in"), frame=own, time_column=time)
+
+
 def test_a_partition_whose_columns_differ_is_named(history):
     lazy = dd.from_map(lambda part: part, [history, history.assign(y=1)], meta=history.iloc[:0], enforce_metadata=False)
     with pytest.raises(InvalidInputError, match=r"partition 1: .* adds 'y'"):

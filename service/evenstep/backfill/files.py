@@ -16,17 +16,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenstep.backfill.settings import SAMPLE_FIELDS, Settings, in_file, settle
-from evenstep.backfill.tables import InputTable
+from evenstep.backfill.tables import InputTable, repeated_dates
 from evenstep.core.limits import NO_LIMITS
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults
 from evenstep.errors import EvenstepError, InvalidInputError, UnsupportedFormatError
 from evenstep.formats.body_table import BodyTable
-from evenstep.formats.column_names import names_a_time, time_part
 from evenstep.formats.json_body import Parsed
 from evenstep.formats.media import BodyFormat, Media, file_format, parse
 from evenstep.formats.parquet_body import ParquetBody
-from evenstep.formats.roles import has_time_column
 
 _FEWEST_FIELDS = 2**19
 _MOST_FIELDS = 12 * 2**20
@@ -82,16 +80,12 @@ class InputFile:
         values = {name: value for name, value in self.folder_values.items() if name not in body.columns}
         if not values or not body.columns:
             return body
-        dates = {name for name in values if names_a_time(name) or time_part(name) or name == "dt"}
-        if options.time_column:
-            dates -= set(options.time_column)
-        elif dates and not has_time_column(body.columns, options, from_text=body.text is not None):
-            dates = set()
+        dates = repeated_dates(values, body.columns, options, from_text=body.text is not None)
         zeros = np.zeros(len(next(iter(body.columns.values()))), np.int8)
         added = {
             name: pa.DictionaryArray.from_arrays(zeros, [value]) if value else pa.nulls(len(zeros))
             for name, value in values.items()
-            if name not in dates  # these only repeat what the file's own times say
+            if name not in dates
         }
         return body._replace(columns=body.columns | added)
 

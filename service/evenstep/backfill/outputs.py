@@ -90,12 +90,11 @@ def scratch_folder(output: Path) -> Iterator[Path]:
 
 
 def publish(parts: list[Path], scratch: Path, output: Path) -> None:
-    """Make `output` a folder of these files, which are in `scratch`."""
+    """Make `output` a folder of these files, which are in `scratch` and have been synced."""
     target = output.resolve()
     staged = scratch / "new"
     staged.mkdir()
     for number, part in enumerate(parts):
-        _sync(part)
         part.rename(staged / part_name(number))
     _sync(staged)
     check_folder(output)

@@ -78,7 +78,7 @@ class _Threads:
             # Dask would remove the shuffle's files only when the process exits.
             tempfile.TemporaryDirectory(prefix="evenstep-", dir=dask.config.get("temporary_directory", None)) as folder,
             dask.config.set(temporary_directory=folder),
-            ThreadPoolExecutor(self.threads) as pool,
+            ThreadPoolExecutor(self.threads + 1) as pool,  # one of them mostly waits for the disk
             Callback(posttask=on_task),
         ):
             optimized = frame.optimize()

@@ -12,11 +12,11 @@ from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.errors import EvenstepError, InvalidInputError, listed, quote
 from evenstep.formats.body_table import BodyTable
-from evenstep.formats.column_names import names_a_row_index
+from evenstep.formats.column_names import names_a_row_index, names_a_time, time_part
 from evenstep.formats.columns import Column, as_text, is_binary, is_number, is_text, value_type, without_runs
 from evenstep.formats.json_series import Entry, compacted, entries_as_columns
 from evenstep.formats.numbers import plain_numbers
-from evenstep.formats.roles import Roles
+from evenstep.formats.roles import Roles, has_time_column
 from evenstep.formats.stated_zones import zone_of_type
 from evenstep.formats.wide_table import date_columns, melt
 
@@ -125,6 +125,16 @@ def _from_json(values: list[object]) -> Column:
     if float in types and (numbers := plain_numbers(values)) is not None:
         return pa.array(numbers, from_pandas=True)
     return as_text(values)
+
+
+def repeated_dates(
+    from_folders: Iterable[str], columns: dict[str, Column], options: Options, *, from_text: bool
+) -> set[str]:
+    """The columns from folders such as `date=2026-01-31` that only repeat what the files' own `columns` say."""
+    dates = {name for name in from_folders if names_a_time(name) or time_part(name) or name == "dt"}
+    if options.time_column:
+        return dates - set(options.time_column)
+    return dates if dates and has_time_column(columns, options, from_text=from_text) else set()
 
 
 def plain_column(column: Column, kind: pa.DataType) -> Column:

@@ -1,6 +1,7 @@
 """The flags of `evenstep run`, and which of them can go together."""
 
 import os
+import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from evenstep.backfill.files import is_pattern
 from evenstep.errors import SetupError, UnsupportedFormatError, install_hint
 from evenstep.formats.media import REPLY_MEDIA, file_format
+
+_is_url = re.compile(r"[a-z][a-z0-9]+://").match
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,8 @@ class RunArguments:
         return bool(others or self.scheduler or self.writes_folder() or os.path.isdir(first) or is_pattern(first))
 
     def check(self) -> None:
+        if url := next(filter(_is_url, [*self.files, self.output or ""]), None):
+            raise SetupError(f"{url} is not a path; mount it, or give `evenstep.transform` a Dask frame of it")
         if self.output and not self.writes_folder():
             _check_output_name(Path(self.output))
         if self.is_backfill() and (self.url or self.plot):

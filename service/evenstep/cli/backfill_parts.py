@@ -1,5 +1,6 @@
 """A worker's share of `evenstep run`: the pipeline on one partition, written to files."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,5 +95,7 @@ def _smaller_jobs(job: Job, query: Query) -> Iterator[Job]:
 def _write_parquet(result: Result, path: Path, summary: Summary) -> Part:
     with path.open("wb") as file:
         file.writelines(encode(result, Media.PARQUET, "iso"))
+        file.flush()
+        os.fsync(file.fileno())
     columns = InputColumns.of(at_input_dates(result))
     return Part(path, summary, pq.read_metadata(path).num_rows, is_finer=bool(columns and columns.is_finer))

@@ -148,7 +148,19 @@ def refuse_hidden_labels(columns: dict[str, Column], roles: Roles, timeline: Tim
         else:
             hides = labels.size > 1 and timeline.is_split_by(labels)
         if hides:
-            raise several_series(name, roles.ids)
+            raise _other_time(name, roles) if content is Content.TIME else several_series(name, roles.ids)
+
+
+def _other_time(name: str, roles: Roles) -> InvalidInputError:
+    """As when folders such as `date=2026-01-31` add a column beside the readings' own times."""
+    return InvalidInputError(
+        f"rows of one id and {listed(roles.time)} differ in column {quote(name)}; set time_column to {quote(name)} "
+        f"if that is the time, or else id_column to {_option([*roles.ids, name])} to keep them apart, or to "
+        f"{_option(roles.ids)} to combine them",
+        code="ambiguous_column",
+        column=name,
+        option="id_column",
+    )
 
 
 def several_series(name: str, ids: tuple[str, ...]) -> InvalidInputError:

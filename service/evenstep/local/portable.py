@@ -1,6 +1,7 @@
 """A pipeline and its options, in a form that another process can run."""
 
 import os
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from evenstep.errors import SetupError, quote
 from evenstep.local.engine import LocalEngine, local_engine
 from evenstep.plan.query import Query, make_query
+
+_OPENING = threading.Lock()  # or each of a worker's threads would load the models, on one GPU
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,8 @@ class PortableQuery:
         return replace(on_cpu, device=device or "auto", now=query.now, version=query.pipeline.version), query
 
     def open(self) -> tuple[LocalEngine, Query]:
-        local = local_engine(self.config, self.device, self.model if isinstance(self.model, str) else None)
+        with _OPENING:
+            local = local_engine(self.config, self.device, self.model if isinstance(self.model, str) else None)
         chosen = local.config.pipeline(self.pipeline)
         if self.version not in (None, chosen.version):
             raise SetupError(

@@ -8,6 +8,7 @@ from narwhals.dependencies import is_polars_lazyframe
 
 from evenstep.backfill.extra import require_dask
 from evenstep.core.limits import NO_LIMITS
+from evenstep.core.options import Options
 from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, SkippedSeriesWarning, quote
 from evenstep.formats.arrow_reply import to_arrow
@@ -54,12 +55,14 @@ def transform(
         portable, query = PortableQuery.of(pipeline, config, chronos or bool(model), device, requested)
         return cast(Frame, transform_lazily(frame, portable, query))
 
-    collected = _collected(frame)
-    table = as_table(collected)
-    on_gpu = library_of(table).is_cudf()
+    table = None if _is_unread(frame) else as_table(frame)
+    on_gpu = table is not None and library_of(table).is_cudf()
     local = local_engine(config, device or ("cuda" if on_gpu else "cpu"), chronos)
     chosen = local.config.pipeline(pipeline)
     query = make_query(chosen if model else chosen.without_model(), requested)
+    collected: Any = frame
+    if table is None:
+        table = collected = _collected(frame, query.options)
     faults = Faults(query.options.on_error == "skip")
     result = None
     if on_gpu:
@@ -80,16 +83,18 @@ def _is_dask(frame: object) -> bool:
     return dask is not None and isinstance(frame, dask.DataFrame | dask.Series)
 
 
-def _collected(frame: Any) -> Any:
-    """A polars LazyFrame or a pyarrow Dataset as a table in memory. Any other frame as it is."""
+def _is_unread(frame: object) -> bool:
+    """Whether it is a polars LazyFrame or a pyarrow Dataset."""
+    datasets = sys.modules.get("pyarrow.dataset")
+    return is_polars_lazyframe(frame) or bool(datasets and isinstance(frame, datasets.Dataset | datasets.Scanner))
+
+
+def _collected(frame: Any, options: Options) -> Any:
     if is_polars_lazyframe(frame):
         return frame.collect()
-    datasets = sys.modules.get("pyarrow.dataset")
-    if datasets and isinstance(frame, datasets.Dataset | datasets.Scanner):
-        from evenstep.local.datasets import read_dataset
+    from evenstep.local.datasets import read_dataset
 
-        return read_dataset(frame)
-    return frame
+    return read_dataset(frame, options)
 
 
 def forecast_model(model: object, pipeline: str) -> str:

@@ -65,7 +65,7 @@ class Connection:
             if size == 0:
                 raise ConnectionError("the service closed the connection")
             reply.parser.feed_data(self._buffer[:size])
-        if reply.status != 200:
+        if reply.status not in (200, 204):
             raise RuntimeError(f"{reply.status}: {reply.body.decode()}")
         return reply
 

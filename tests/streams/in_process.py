@@ -120,6 +120,12 @@ class InProcess:
             del self.stream.contents.history.is_due
             await self._folded(upkeep)
 
+    async def fold_if_due(self):
+        upkeep = self.streams._upkeep["s"]
+        async with self.stream.lock:
+            upkeep._start_fold(self.stream.contents)
+            await self._folded(upkeep)
+
     async def _folded(self, upkeep):
         while upkeep._fold:
             await asyncio.wait([upkeep._fold])

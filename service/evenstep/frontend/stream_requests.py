@@ -22,6 +22,7 @@ from evenstep.frontend.offload import on_thread
 from evenstep.frontend.pipeline_request import run_pipeline_request
 from evenstep.frontend.stream_writes import line_protocol, remote_write
 from evenstep.frontend.table_codec import TableCodec, parse_query_string, table_reply
+from evenstep.http.errors import HttpError
 from evenstep.http.request import HttpRequest
 from evenstep.plan.config import Pipeline
 from evenstep.plan.job import Job
@@ -52,16 +53,20 @@ def find_stream_route(request: HttpRequest) -> tuple[str, Route | None]:
         check_name(name)
     except InvalidInputError as error:
         return name, partial(_refuse, error)
-    if request.method == b"POST":
-        return name, _POST_ROUTES.get(path)
-    if request.method not in (b"GET", b"HEAD"):
-        return name, None
-    if match := _match_pipeline_path(path):
-        return name, partial(_run_on_history, match[1])
-    return name, _GET_ROUTES.get(path)
+    if path in _POST_ROUTES:
+        if request.method == b"POST":
+            return name, _POST_ROUTES[path]
+        return name, _wrong_method("POST") if path else None
+    match = _match_pipeline_path(path)
+    route = partial(_run_on_history, match[1]) if match else _GET_ROUTES.get(path)
+    return name, route if route is None or request.method in (b"GET", b"HEAD") else _wrong_method("GET, HEAD")
 
 
-async def _refuse(error: InvalidInputError, _context: RequestContext, _stream: str) -> int:
+def _wrong_method(allowed: str) -> Route:
+    return partial(_refuse, HttpError(405, "method_not_allowed", f"this route takes {allowed}", {"Allow": allowed}))
+
+
+async def _refuse(error: Exception, _context: RequestContext, _stream: str) -> int:
     raise error
 
 

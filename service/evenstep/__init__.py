@@ -8,10 +8,16 @@ from evenstep.core.version import __version__
 if TYPE_CHECKING:
     from evenstep.client.clients import AsyncClient, Client
     from evenstep.local.transform import transform
+    from evenstep.plots.frames import plot
 
-__all__ = ["AsyncClient", "Client", "__version__", "transform"]
+__all__ = ["AsyncClient", "Client", "__version__", "plot", "transform"]
 
-_MODULES = {"AsyncClient": "client.clients", "Client": "client.clients", "transform": "local.transform"}
+_MODULES = {
+    "AsyncClient": "client.clients",
+    "Client": "client.clients",
+    "plot": "plots.frames",
+    "transform": "local.transform",
+}
 
 
 def __getattr__(name: str) -> Any:

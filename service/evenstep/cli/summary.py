@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenstep.cli.flags import flag_columns
 from evenstep.core.arrays import Ints, Mask
+from evenstep.core.flags import flag_columns
 from evenstep.core.instants import rfc3339
 from evenstep.core.table import Result, Table
 from evenstep.errors import EvenstepError, listed, quote

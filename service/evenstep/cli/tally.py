@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenstep.cli.flags import flag_columns
 from evenstep.cli.labels import Label
 from evenstep.core.arrays import Ints, Mask
+from evenstep.core.flags import flag_columns
 from evenstep.core.instants import DAY
 from evenstep.core.steps import parse_step
 from evenstep.core.table import Result

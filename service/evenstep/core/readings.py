@@ -1,10 +1,11 @@
 """Decoded input: the one form that every format is read into."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
-from evenstep.core.arrays import Floats, Ints, offsets_of
+from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
 from evenstep.core.cadence import median_gaps
 from evenstep.core.source import Source
 from evenstep.errors import Code, EvenstepError, InvalidInputError, quote
@@ -57,10 +58,12 @@ class Readings:
     def without(self, faults: "Faults") -> "Readings":
         if not faults.errors:
             return self
-        kept = np.array([name not in faults.errors for name in self.ids], bool)
+        return self.only(np.array([name not in faults.errors for name in self.ids], bool))
+
+    def only(self, kept: Mask) -> "Readings":
         counts = np.diff(self.offsets)
         rows = np.repeat(kept, counts)
-        ids = [name for name in self.ids if name not in faults.errors]
+        ids = list(compress(self.ids, kept.tolist()))
         values = [column[rows] for column in self.values]
         return replace(self, ids=ids, offsets=offsets_of(counts[kept]), times=self.times[rows], values=values)
 

@@ -40,12 +40,12 @@ def offset_at(zone: str, instant: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _rules(zone: str) -> tzinfo | None:
+def zone_rules(zone: str) -> tzinfo | None:
     return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
 
 
 def _offset_seconds(zone: str, second: int) -> int:
-    offset = datetime.fromtimestamp(second, _rules(zone)).utcoffset()
+    offset = datetime.fromtimestamp(second, zone_rules(zone)).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 

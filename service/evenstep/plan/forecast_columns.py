@@ -1,7 +1,7 @@
 """The parts that columns play in a forecast: covariates, targets, and what a back-test compares."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from evenstep.core.names import Names, per_column
@@ -10,7 +10,7 @@ from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.models.model import Call, Columns
 from evenstep.plan.backtest import ACTUAL_NUMBERS, Scored
 
-_QUANTILE = re.compile(r"(.*)_q(0\.\d+|[\d.]+e-\d+)", re.DOTALL)
+_QUANTILE = re.compile(r"(.*)_q(0\.\d+|\d(?:\.\d+)?e-\d+)", re.DOTALL)
 
 
 class Covariates(NamedTuple):
@@ -63,15 +63,24 @@ def forecast_names(outputs: list[str], targets: list[str]) -> list[str]:
     return [f"{name}_forecast" if name in clashing and f"{name}_forecast" not in taken else name for name in outputs]
 
 
+def quantile_levels(names: Iterable[str]) -> dict[str, dict[float, str]]:
+    """Those of these names that are quantiles, by their target and level."""
+    found: dict[str, dict[float, str]] = {}
+    for name in names:
+        if match := _QUANTILE.fullmatch(name):
+            found.setdefault(match[1], {})[float(match[2])] = name
+    return found
+
+
 def scored_targets(outputs: list[str], targets: list[str], first_actual: int) -> list[Scored]:
     """Each target that one of the outputs forecasts, going by their names. A lone output is of a lone target."""
     rows = {name: row for row, name in enumerate(outputs)}
     if len(outputs) == len(targets) == 1:
         rows = {f"{targets[0]}_forecast": 0}
-    quantiles: dict[str, dict[float, int]] = {}
-    for name, row in rows.items():
-        if match := _QUANTILE.fullmatch(name):
-            quantiles.setdefault(match[1], {})[float(match[2])] = row
+    quantiles = {
+        target: {level: rows[name] for level, name in levels.items()}
+        for target, levels in quantile_levels(rows).items()
+    }
     scored = [
         Scored(name, first_actual + ACTUAL_NUMBERS * position, rows[f"{name}_forecast"], quantiles.get(name, {}))
         for position, name in enumerate(targets)

@@ -43,7 +43,14 @@ def _run_file(file: Path, arguments: RunArguments) -> Summary:
             progress.stage("drawing")
             readings = source.readings()
             draw(arguments.plot, readings, grid, source.explained() or result, source.query.in_zone(readings.zone))
-    summary = Summary.of(grid, result, source.ignored(), are_events=source.options.only == "events")
+    options = source.options
+    summary = Summary.of(
+        grid,
+        result,
+        source.ignored(),
+        are_events=options.only == "events",
+        has_future_rows=bool(options.future_columns),
+    )
     return summary.advising(source.advice())
 
 

@@ -46,11 +46,19 @@ class Summary:
     empty_files: Sequence[str] = ()
 
     @classmethod
-    def of(cls, grid: Result, result: Result, ignored: tuple[str, ...] = (), *, are_events: bool = False) -> "Summary":
+    def of(
+        cls,
+        grid: Result,
+        result: Result,
+        ignored: tuple[str, ...] = (),
+        *,
+        are_events: bool = False,
+        has_future_rows: bool = False,
+    ) -> "Summary":
         summary = cls(are_events=are_events, ignored=ignored, errors=result.errors or {})
         imputed = [name for name in grid.names_of(np.bool_) if name.endswith("_imputed")]
         for piece in grid.pieces:
-            summary._count_cells(piece(), imputed)
+            summary._count_cells(piece(), imputed, has_future_rows)
         if are_events:
             summary._count_events(result)
         elif flags := [f"{name}_anomaly" for name in flag_columns(result)]:
@@ -100,12 +108,17 @@ class Summary:
             lines["skipped"] = "\n  ".join([f"{len(self.errors):,} series", *causes])
         return "\n".join(f"{name + ':':13}{text}" for name, text in lines.items())
 
-    def _count_cells(self, table: Table, imputed_columns: list[str]) -> None:
+    def _count_cells(self, table: Table, imputed_columns: list[str], has_future_rows: bool) -> None:
         self.steps.update(table.steps)
         for column in imputed_columns:
-            self.cells += len(table.times)
-            self.imputed += int(table.columns[column].sum())
-            length, row = _longest_run(table.columns[column], table.offsets)
+            imputed = table.columns[column]
+            self.cells += len(imputed)
+            if has_future_rows:  # a target's last cells are then to be forecast, and no gap
+                is_future = _last_runs(imputed, table.offsets)
+                self.cells -= int(is_future.sum())
+                imputed = imputed & ~is_future
+            self.imputed += int(imputed.sum())
+            length, row = _longest_run(imputed, table.offsets)
             if length > self.longest_gap.cells:
                 series = table.ids[table.offsets.searchsorted(row, "right") - 1]
                 place = f"column {quote(column.removesuffix('_imputed'))} of series {quote(series)}"
@@ -141,6 +154,12 @@ class Summary:
 def _some_of(files: Sequence[str]) -> str:
     shown = ", ".join(files[:_MAX_LISTED])
     return f"{shown} and {len(files) - _MAX_LISTED:,} more" if len(files) > _MAX_LISTED else shown
+
+
+def _last_runs(flags: Mask, offsets: Ints) -> Mask:
+    """The flags that run to the end of their series."""
+    unflagged = np.append(0, np.cumsum(~flags))
+    return np.asarray(unflagged[:-1] == unflagged[offsets[1:]].repeat(np.diff(offsets)))
 
 
 def _longest_run(flags: Mask, offsets: Ints) -> tuple[int, int]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from evenstep.core.arrays import Floats, Ints, Mask
 from evenstep.core.budget import charge, checkpoint
+from evenstep.core.names import fold
 from evenstep.core.options import Options
 from evenstep.errors import InvalidInputError, quote
 from evenstep.formats.checkpoints import with_checkpoints
@@ -21,6 +22,7 @@ from evenstep.formats.columns import (
     as_text,
     cast,
     cell,
+    distinct,
     is_number,
     is_text,
     plain,
@@ -43,6 +45,7 @@ from evenstep.formats.spelled_numbers import (
 )
 
 _COMMONEST_MISSING = ["", "NA", "N/A", "null", "unavailable", "unknown"]
+_COVARIATE_HINT = "; a covariate holds numbers, or yes and no, so give each category a column of its own"
 _ROWS_A_GROUP = 2**13
 _MOST_COLUMNS_A_GROUP = 128
 _FEW_CODES = 16
@@ -69,7 +72,7 @@ def read_numbers(
         if isinstance(column, np.ndarray):
             numbers[name] = column.astype(np.float64, copy=False)
         elif is_text(kind := value_type(column)):
-            texts[name] = column
+            texts[name] = _with_whole_words(column) if _is_covariate(name, options) else column
         elif is_number(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind):
             numbers[name] = _to_floats(plain(column))
         else:
@@ -84,6 +87,18 @@ def read_numbers(
         codes = _missing_codes(options.missing_values)
         return {name: _without_missing(numbers[name], codes) for name in columns}
     return {name: numbers[name] for name in columns}
+
+
+def _is_covariate(name: str, options: Options) -> bool:
+    return any(fold(name) == fold(each) for each in options.covariates)
+
+
+def _with_whole_words(column: Column) -> Column:
+    """Y and N are yes and no in a covariate. In a column of no stated role they might be labels."""
+    texts, rows = distinct(column)
+    for word in ("yes", "no"):
+        texts = pc.replace_substring_regex(texts.cast(pa.large_string()), rf"(?i)^\s*{word[0]}\s*$", word)
+    return pa.DictionaryArray.from_arrays(rows, texts)
 
 
 def _missing_codes(missing_values: tuple[str, ...]) -> Floats:
@@ -208,7 +223,7 @@ def _read_styled(
                 option="decimal",
             )
         numbers[name], unreadable, forms = each.read(mark)
-        _reject(name, texts[name], rows, unreadable, forms, hint)
+        _reject(name, texts[name], rows, unreadable, forms, _COVARIATE_HINT if _is_covariate(name, options) else hint)
     return numbers
 
 

@@ -11,7 +11,7 @@ from evenstep.core.grid_spec import GridSpec, Steps
 from evenstep.core.instants import rfc3339
 from evenstep.core.options import DEFAULT_HORIZON, MAX_HORIZON, Options
 from evenstep.core.readings import Faults, Readings, SeriesSummary
-from evenstep.errors import quote
+from evenstep.errors import listed, quote
 from evenstep.plan.layout import Layout
 from evenstep.plan.windows import Windows
 
@@ -30,7 +30,9 @@ def history_summary(readings: Readings, summary: SeriesSummary, layout: Layout) 
     """The summary of each series up to the last reading of a target."""
     last = last_rows(readings, layout.read_targets)
     counts = np.where(last >= 0, last + 1 - readings.offsets[:-1], 0)
-    return replace(summary, counts=counts, last=_times_at(readings, last, summary.first))
+    times = summary.first.copy()
+    times[last >= 0] = readings.times[last[last >= 0]]
+    return replace(summary, counts=counts, last=times)
 
 
 def covered_horizons(
@@ -42,8 +44,8 @@ def covered_horizons(
     options: Options,
     faults: Faults,
 ) -> Ints:
-    """How many cells each series' future covariates reach past its history. It is a fault if that is no horizon."""
-    last = _times_at(readings, last_rows(readings, layout.future_columns), history.first)
+    """How many cells each series' rows reach past its history. It is a fault if that is no horizon."""
+    last = readings.summary(with_gaps=False).last
     covered = plan_grid(replace(history, last=last), replace(spec, end=None), steps)
     grid = plan_grid(history, spec, steps)
     horizons = covered.cells - grid.cells
@@ -54,7 +56,7 @@ def covered_horizons(
     for index in np.flatnonzero((history.counts > 0) & ((horizons < 1) | (horizons > MAX_HORIZON))).tolist():
         if horizons[index] > MAX_HORIZON:
             cause = (
-                f"its future covariates reach {horizons[index]:,} cells ahead, to {rfc3339(last[index])}, "
+                f"its rows reach {horizons[index]:,} cells ahead, to {rfc3339(last[index])}, "
                 f"but a forecast has at most {MAX_HORIZON:,}; set horizon"
             )
             faults.add(history.ids[index], cause, "invalid_option", option="horizon")
@@ -62,10 +64,11 @@ def covered_horizons(
         after = f"the last reading, at {rfc3339(history.last[index])}" if spec.end is None else "end"
         cause = (
             f"column {quote(name)} has no value for a cell after {after}; add a row for each cell to forecast, "
-            "with the covariates and an empty target"
+            "with the covariates and an empty target, or set end to the first of them"
         )
         if len(layout.read_targets) > 1:
-            cause += ", and name the targets in value_columns"
+            targets = listed(readings.columns[at] for at in layout.read_targets)
+            cause += f"; if {targets} are not all to be forecast, choose with value_columns"
         faults.add(history.ids[index], cause, "missing_covariate", column=name, option="future_columns")
     return horizons.clip(1, MAX_HORIZON)
 
@@ -85,18 +88,14 @@ def check_horizons(readings: Readings, windows: Windows, layout: Layout, options
             continue
         series, firsts = np.unique(horizon.windows[missing] // windows.per_series, return_index=True)
         labels = windows.grid.labels(slice(None), windows.history_cells, windows.horizons)[missing[firsts]]
-        advice = "supply it" if options.backtest else "supply it, or set a shorter horizon"
-        if can_fill and fill != "ffill":
-            advice += f", or repeat its last value with fill={name:.40}:ffill"
-        for each, label in zip(series.tolist(), labels.tolist(), strict=True):
-            cause = f"column {quote(name)} has no value for {rfc3339(label)}, which is to be forecast; {advice}"
+        are_first = np.isin(missing[firsts], windows.horizons.cumsum() - windows.horizons)
+        for each, label, is_first in zip(series.tolist(), labels.tolist(), are_first.tolist(), strict=True):
+            cause = f"column {quote(name)} has no value for {rfc3339(label)}, which is to be forecast; supply it"
+            if not options.backtest:
+                cause += ", or set end to where the forecast should start" if is_first else ", or set a shorter horizon"
+            if can_fill:
+                cause += f", or say what a gap means, as with fill={name:.40}:ffill or fill={name:.40}:zero"
             faults.add(readings.ids[each], cause, "missing_covariate", column=name, option="future_columns")
-
-
-def _times_at(readings: Readings, rows: Ints, otherwise: Ints) -> Ints:
-    times = otherwise.copy()
-    times[rows >= 0] = readings.times[rows[rows >= 0]]
-    return times
 
 
 class _HorizonCells:

@@ -56,6 +56,15 @@ groups:
           summary: "{{ $labels.instance }} has replaced a process in the last 15 minutes."
           action: Find "replacing a child" in the log. Status -9 is a hung batch or the host running out of memory.
 
+      - alert: EvenstepReloadFailed
+        expr: evenstep_last_reload_successful == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not reload, and still serves the versions before."
+          action: Find "the reload failed" in the log, mend the files and reload. A restart may fail on them too.
+
       - alert: EvenstepGpuMemoryNearLimit
         # The mark never falls, so without `changes` one peak would fire for the life of the service.
         expr: |

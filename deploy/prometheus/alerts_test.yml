@@ -125,6 +125,21 @@ tests:
               action: Raise --vram-limit if the card has room, or else lower --max-batch-cells.
       - { alertname: EvenstepGpuMemoryNearLimit, eval_time: 70m }
 
+  - name: a failed reload fires until one succeeds, unless it is soon mended
+    interval: 1m
+    input_series:
+      - { series: 'evenstep_last_reload_successful{job="j", instance="a"}', values: 1x4 0x19 1x10 }
+      - { series: 'evenstep_last_reload_successful{job="j", instance="b"}', values: 1x12 0x5 1x16 }
+    alert_rule_test:
+      - alertname: EvenstepReloadFailed
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, severity: warning }
+            exp_annotations:
+              summary: a could not reload, and still serves the versions before.
+              action: Find "the reload failed" in the log, mend the files and reload. A restart may fail on them too.
+      - { alertname: EvenstepReloadFailed, eval_time: 27m }
+
   - name: running out of memory fires, and splitting to stay within the budget does not
     interval: 1m
     input_series:

@@ -25,7 +25,9 @@ pytestmark = needs_prometheus
 
 JOB = "some-namespace/some-monitor"
 GPU_QUERIES = {name for name, query in QUERIES.items() if re.search("gpu_|transfer_|cuda|h2d", query)}
-PROCESS_QUERIES = {name for name, query in QUERIES.items() if "evenstep_process_" in query}
+PROCESS_QUERIES = {
+    name for name, query in QUERIES.items() if re.search("evenstep_(process_|pipeline_info|last_reload)", query)
+}
 STREAM_QUERIES = {name for name, query in QUERIES.items() if re.match(r"[^+]*evenstep_(stream|data_dir)_", query)}
 DEFAULTS = {each["name"]: each.get("allValue", each["query"]) for each in DASHBOARD["templating"]["list"]}
 
@@ -102,6 +104,8 @@ def test_panels_show_what_was_sent(live):
     assert live.panel("Shed or failed") == live.panel("Restarts") == [0]
     assert live.panel("Series per batch: {{pipeline}}") == pytest.approx([1, 1])
     assert live.panel("Series per batch: {{pipeline}}", pipeline="forecast") == pytest.approx([1])
+    assert live.panel("Versions served: {{pipeline}} {{version}}", pipeline="forecast") == [2]
+    assert live.panel("Versions served: reload failed") == [0]
     assert len(live.panel("Worker busy: {{instance}}")) == 2
 
 

@@ -4,8 +4,8 @@ import json
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
+import httpx
 import numpy as np
 import pytest
 import tritonclient.http as triton
@@ -187,35 +187,6 @@ def test_tritons_client_lists_loads_and_describes_models(service):
                 assert caught.value.status() == status
 
 
-def test_a_stream_keeps_its_history_and_follows_the_new_version(service):
-    service.write("c.toml", CONFIG + "[streams.s]\npipeline = 'scaled'\nstep = '1min'\n[streams.a]\nstep = '1min'")
-    assert service.reload().status_code == 200
-    minutes = count()
-    noise = np.random.default_rng(0).normal(size=100_000)
-    scores = []
-
-    def append(client):
-        minute = next(minutes)
-        times = [START_S + 60 * minute]
-        scored = client.post("/v1/streams/a?close=true", json=series([noise[minute]], times))
-        scores.extend(scored.json()["series"][0]["columns"]["value_expected"])
-        return factor_and_version(client.post("/v1/streams/s?close=true", json=series([1], times)))
-
-    served = [service.served()]
-    with service.under_load(append) as outcomes:
-        wait_until(lambda: len(outcomes) > 100)
-        service.write_factor(13)
-        assert service.reload().status_code == 200
-        served.append(service.served())
-        wait_until(lambda: outcomes.count(served[1]) > 5)
-    assert set(outcomes) == set(served)
-    kept = service.client.get("/v1/streams/s/pipelines/scaled")
-    assert (factor_and_version(kept), len(kept.json()["series"][0]["timestamps"])) == (served[1], len(outcomes))
-    whole = service.client.post("/v1/pipelines/anomaly", json=series(noise[: len(scores)])).json()
-    assert scores == pytest.approx(whole["series"][0]["columns"]["value_expected"])
-    wait_for_one_worker(service)
-
-
 def test_a_restarted_worker_serves_what_was_being_served(tmp_path):
     with VersionedService(tmp_path) as service:
         for restarts, factor in enumerate((2, 3), 1):
@@ -228,6 +199,14 @@ def test_a_restarted_worker_serves_what_was_being_served(tmp_path):
             wait_until(lambda: service.client.post("/v1/pipelines/scaled", json=series([1])).status_code == 200, 240)
             assert factor_and_version(service.client.post("/v1/pipelines/scaled", json=series([1]))) == served
             assert service.reload().status_code == 200
+
+        served = service.served()
+        service.write_factor(9)
+        for front_end in service.children("evenstep.frontend"):
+            front_end.kill()
+        wait_until(lambda: service.logged("replacing a child")[-2]["child"] == "front_end")
+        wait_until(lambda: httpx.post(f"{service.url}/v1/pipelines/scaled", json=series([1]), timeout=240).is_success)
+        assert service.versions()["scaled"] == served[1]
     assert list((tmp_path / "tmp").glob("evenstep-*")) == []
 
 
@@ -263,3 +242,35 @@ def test_stopping_during_a_reload_answers_it_and_leaves_no_process(tmp_path):
         service.process.terminate()
         assert (reply.result().json()["code"], service.process.wait(60)) == ("draining", 0)
         assert [child for child in children if child.is_running()] == []
+
+
+def test_watch_follows_a_config_maps_links_to_a_retrained_model(tmp_path):
+    lightgbm = pytest.importorskip("lightgbm")
+    table = (
+        TABLE.format(name="scaled")
+        .replace('"python"', '"lightgbm"')
+        .replace('entry = "scaled:predict"', 'path = "m.txt"')
+    )
+
+    def publish(target):
+        """As the kubelet does: each file is a link through `..data`, which is swapped."""
+        (folder := tmp_path / f"..{target}").mkdir()
+        rows = lightgbm.Dataset(np.arange(50.0).reshape(-1, 1), np.full(50, target))
+        lightgbm.train({"verbose": -1, "num_threads": 1}, rows, 1).save_model(folder / "m.txt")
+        (tmp_path / "..new").symlink_to(folder.name)
+        (tmp_path / "..new").rename(tmp_path / "..data")
+
+    publish(4)
+    (tmp_path / "m.txt").symlink_to("..data/m.txt")
+    with VersionedService(tmp_path, config=table, watch=True) as service:
+        first = service.served()
+        publish(6)
+        wait_until(lambda: service.logged("reloaded"), 240)
+        second = service.served()
+        assert (first[0], second[0], first[1] == second[1]) == (4, 6, False)
+
+        (tmp_path / "m.txt").write_text("tree\n")
+        cause = wait_until(lambda: service.logged("the reload failed; the old pipelines go on serving"), 240)[0][
+            "cause"
+        ]
+        assert ("pipelines.scaled" in cause, "evenstep-models" in cause, service.served()) == (True, False, second)

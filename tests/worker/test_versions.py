@@ -1,12 +1,8 @@
-"""Pipelines are added to, replaced in and removed from a worker that has requests queued."""
-
-import gc
-import weakref
+"""What a version covers, and that a worker runs no other than its own."""
 
 from evenstep.plan.config import load_config
 from evenstep.runtime.engine import Engine
 from tests.support.calls import plan, series
-from tests.support.metrics import scrape
 from tests.support.stepped_worker import SteppedWorker
 
 CONFIG = """[pipelines.scaled]
@@ -34,24 +30,10 @@ def test_a_version_follows_the_settings_and_the_models_files_and_nothing_else(tm
     assert (versions[0] == versions[1], len(set(versions))) == (True, 3)
 
 
-def test_each_request_runs_on_its_own_version_and_a_removed_one_is_freed(tmp_path):
-    old, old_job = version(tmp_path, 2)
-    engine = Engine([old])
-    with SteppedWorker(engine) as worker:
-        worker.submit(old_job)
-        assert scaled(worker.finish()) == [2]
-        old_model = weakref.ref(engine._model(old_job.layout.recipe, "cpu"))
-
-        new, new_job = version(tmp_path, 3)
-        engine.add(new)
-        for job in (old_job, new_job, old_job, new_job):
+def test_a_request_for_another_version_is_refused(tmp_path):
+    _, old_job = version(tmp_path, 2)
+    new, new_job = version(tmp_path, 3)
+    with SteppedWorker(Engine([new])) as worker:
+        for job in (old_job, new_job):
             worker.submit(job)
-        assert scaled(worker.finish()) == [2, 2, 2, 3, 3]
-        assert scrape(worker.metrics)("batches_total", pipeline="scaled") == 3
-
-        for job in (old_job, old_job, new_job):
-            worker.submit(job)
-        engine.remove(old)
-        assert scaled(worker.finish())[5:] == ["pipeline_replaced", "pipeline_replaced", 3]
-    gc.collect()
-    assert old_model() is None
+        assert scaled(worker.finish()) == ["pipeline_replaced", 3]

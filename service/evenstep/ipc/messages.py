@@ -40,6 +40,19 @@ class Switched(_Message):
     """Those that cannot work with it, and why."""
 
 
+class CheckStreams(_Message):
+    """Supervisor to the stream process, before a reload. The answer is `StreamsChecked`."""
+
+    config: bytes
+    """Pickled."""
+
+
+class StreamsChecked(_Message):
+    """Stream process to supervisor: the working streams that the config would break, and why."""
+
+    failed_streams: dict[str, str]
+
+
 class Reload(_Message):
     """Front end to supervisor. The answer is `Reloaded` or `Failed`."""
 
@@ -207,6 +220,6 @@ class Failed(_Message):
 
 Answer = Done | ParquetDecoded | Failed
 _OfStreams = ConnectStreams | WantStreams | Loaded | StreamCall | StreamAnswer
-_OfReloads = Reload | Reloaded | Switched | Loading | ReleaseCaches
+_OfReloads = Reload | Reloaded | CheckStreams | StreamsChecked | Switched | Loading | ReleaseCaches
 _OfCalls = Attach | Detach | Submit | DecodeParquet | Cancel | Answer
 Message = Connect | Ready | StartFailed | Drain | _OfCalls | _OfStreams | _OfReloads

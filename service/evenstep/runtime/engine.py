@@ -1,7 +1,6 @@
 """The devices, the pipelines that are loaded on them, and which device runs a batch."""
 
 import contextlib
-import gc
 import logging
 import math
 import re
@@ -40,7 +39,7 @@ class _LoadedPipeline:
 
 
 class Engine:
-    """Runs batches of the pipelines that have been added to it. Several versions of one pipeline may be there."""
+    """Runs batches of its pipelines, and refuses one that was planned for another version."""
 
     def __init__(
         self,
@@ -56,21 +55,11 @@ class Engine:
         self._chooses_device = device == "auto"
         self.cpu = CpuRunner()
         self.gpu = None if device == "cpu" else _open_gpu(device, vram_limit, owns_process)
-        self._loaded: dict[tuple[str, str], _LoadedPipeline] = {}
-        for pipeline in pipelines:
-            self.add(pipeline)
+        self._loaded = {(pipeline.name, pipeline.version): _LoadedPipeline(pipeline) for pipeline in pipelines}
 
     @property
     def pipelines(self) -> list[Pipeline]:
         return [loaded.pipeline for loaded in self._loaded.values()]
-
-    def add(self, pipeline: Pipeline) -> None:
-        self._loaded.setdefault((pipeline.name, pipeline.version), _LoadedPipeline(pipeline))
-
-    def remove(self, pipeline: Pipeline) -> None:
-        """Free this version's models. Call it between batches; any that are still queued for it get 503."""
-        del self._loaded[pipeline.name, pipeline.version]
-        gc.unfreeze()  # the worker freezes what it has loaded at start, and models hold reference cycles
 
     def devices_for(self, pipeline: Pipeline) -> tuple[str, ...]:
         """Where its batches may run. The GPU comes last."""

@@ -15,6 +15,7 @@ from evenstep.ipc.channel import Channel
 from evenstep.ipc.child import ChildSpec, start_heartbeat, tune_interpreter
 from evenstep.ipc.messages import (
     Cancel,
+    CheckStreams,
     Connect,
     ConnectStreams,
     Drain,
@@ -25,6 +26,7 @@ from evenstep.ipc.messages import (
     StartFailed,
     StreamAnswer,
     StreamCall,
+    StreamsChecked,
     Switched,
 )
 from evenstep.ipc.wire import encode_frame
@@ -67,6 +69,8 @@ async def serve(spec: ChildSpec) -> None:
                 workers.put_nowait((worker, pickle.loads(message.config) if message.config else None))
             elif isinstance(message, ConnectStreams):
                 _FrontEndConnection(control.descriptors.popleft(), streams, loaded)
+            elif isinstance(message, CheckStreams):
+                control.send([StreamsChecked(streams.broken_by(pickle.loads(message.config)))])
             elif isinstance(message, Drain):
                 draining.set()
 

@@ -16,6 +16,7 @@ from evenstep.streams.configured import configured_streams
 from evenstep.streams.context import Context
 from evenstep.streams.definition import check_name, define
 from evenstep.streams.outputs import Destinations
+from evenstep.streams.plan import make_plan
 from evenstep.streams.store.catalog import StoredStream, delete_stream, save_stream, stored_streams
 from evenstep.streams.stream import Stream
 from evenstep.streams.upkeep import Upkeep
@@ -72,6 +73,22 @@ class Streams:
     def failures(self) -> dict[str, str]:
         """The streams that cannot work, and why."""
         return {name: str(stream.error) for name, stream in self._streams.items() if stream.error}
+
+    def broken_by(self, config: Config) -> dict[str, str]:
+        """The working streams that could not work with this config, and why. One that it drops does not count."""
+        causes = {}
+        declared = configured_streams(config)
+        for name, stream in self._streams.items():
+            if stream.error or (stream.destinations is not None and name not in declared):
+                continue
+            stored = stream.stored
+            try:
+                definition = define(config, declared[name].options if name in declared else stored.options)
+                if stored.columns:
+                    make_plan(definition, stored.columns, stored.zone)
+            except EvenstepError as error:
+                causes[name] = str(error)
+        return causes
 
     def use_worker(self, worker: WorkerConnection) -> None:
         """One that has just started, and so holds no state. A job that finds none there says so."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.child import ChildSpec
-from evenstep.ipc.messages import Loading, Message, Ready, StartFailed, Switched
+from evenstep.ipc.messages import CheckStreams, Loading, Message, Ready, StartFailed, StreamsChecked, Switched
 from evenstep.plan.config import Config
 
 # By default each buffer of a large request is mapped afresh, and faulted in a page at a time.
@@ -38,6 +38,7 @@ class Child:
         self._failure = ""
         self._loading = ""
         self._failed_streams: dict[str, str] = {}
+        self._checks: asyncio.Queue[dict[str, str]] = asyncio.Queue()
         self._started_or_ended = asyncio.Event()
         self._switched_or_ended = asyncio.Event()
         self._switched_or_ended.set()
@@ -75,10 +76,13 @@ class Child:
             elif isinstance(message, Switched):
                 self._failed_streams = message.failed_streams
                 self._switched_or_ended.set()
+            elif isinstance(message, StreamsChecked):
+                self._checks.put_nowait(message.failed_streams)
             else:
                 self._on_request(self, message)
 
     def _on_close(self) -> None:
+        self._checks.put_nowait({})
         self._started_or_ended.set()
         self._switched_or_ended.set()
 
@@ -95,6 +99,13 @@ class Child:
     def at_its_pipeline(self, cause: str) -> str:
         """With the key of the pipeline that it was loading, if it was."""
         return f"pipelines.{self._loading}: {cause}" if self._loading else cause
+
+    async def streams_broken_by(self, config: Config) -> dict[str, str]:
+        """For the stream process. Gives their names and the causes, or none if it has ended."""
+        if self.control.is_closed:
+            return {}
+        self.control.send([CheckStreams(pickle.dumps(config))])
+        return await self._checks.get()
 
     def expect_switch(self, config: Config) -> None:
         self.config = config

@@ -8,7 +8,8 @@ from pathlib import Path
 from time import monotonic, time
 from typing import Any, NoReturn
 
-from evenstep.errors import EvenstepError, InvalidInputError, UnavailableError, UnknownPipelineError
+from evenstep.errors import EvenstepError, InvalidInputError, SetupError, UnavailableError, UnknownPipelineError, quote
+from evenstep.metrics.table import STREAMS_ROW
 from evenstep.models.python.spec import PythonSpec
 from evenstep.plan.config import Config, Pipeline
 from evenstep.plan.digests import file_digest
@@ -113,6 +114,7 @@ class Reloader:
         check_streams(config)
         failed_streams = {}
         if config.pipelines != old.pipelines or config.streams != old.streams:
+            await self._check_running_streams(config)
             try:
                 config = await asyncio.to_thread(self._copies.copy, config)
                 failed_streams = await self._workers.switch(config, await self._load(config, read))
@@ -145,13 +147,19 @@ class Reloader:
         self.digests = config.digests()
         return config
 
+    async def _check_running_streams(self, config: Config) -> None:
+        """The config alone does not show the streams that requests have made, nor any stream's columns."""
+        if streams := self._processes.ready.get(STREAMS_ROW):
+            for name, cause in (await streams.streams_broken_by(config)).items():
+                raise SetupError(f"stream {quote(name)} could not work with this config: {cause}")
+
     async def _load(self, config: Config, read: Config) -> Child:
         starting = asyncio.create_task(self._workers.start_next(config))
         try:
             await asyncio.wait([starting], timeout=_GIVES_WAY_AFTER_S)
             while not starting.done():
-                is_outdated = await asyncio.to_thread(read.is_outdated)
-                if is_outdated and self._waiting and not starting.done():
+                is_outdated = bool(self._waiting) and await asyncio.to_thread(read.is_outdated)
+                if is_outdated and not starting.done():
                     raise _FilesChangedError
                 await asyncio.wait([starting], timeout=_CHECK_INTERVAL_S)
         finally:

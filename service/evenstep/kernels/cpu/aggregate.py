@@ -3,8 +3,18 @@
 import numpy as np
 
 from evenstep.core.arrays import Array
+from evenstep.core.batch import TILE
 from evenstep.kernels.cpu.angles import wrap_angle
-from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, inlined, kernel, locate, unsigned
+from evenstep.kernels.cpu.launch import (
+    cells_of,
+    compiled,
+    finite_or_nan,
+    inlined,
+    kernel,
+    locate,
+    locate_after,
+    unsigned,
+)
 from evenstep.kernels.cpu.summaries import circular_mean, rise, summarise, time_mean, usable_before, usable_from
 from evenstep.kernels.device import Agg
 
@@ -15,6 +25,7 @@ FIRST_SEEN, LAST_SEEN, EMPTY_COUNT = range(3)
 EARLIER, SKIPPED, HAS_LATER = range(3)
 _MOST_SKIPPED = 2**60
 _JUST_UNDER_ONE = 1 - 2.0**-40
+_LONGEST_SIGNED_STEP = (2**63 - 1) // TILE
 
 
 @inlined
@@ -35,26 +46,29 @@ def first_from(times: Array, edge: int) -> int:
 
 
 @inlined
-def _cell_of(time: int, origin: int, step: int) -> int:
+def _cell_of(elapsed: int, step: int) -> int:
     """Within a tile. Dividing integers is slow, so take an estimate that is right or one short, and correct it."""
-    elapsed = unsigned(time - origin)  # unsigned, as centuries wrap around
     cell = np.int64(elapsed * (_JUST_UNDER_ONE / step))
-    return int(cell + (elapsed - unsigned(cell * step) >= unsigned(step)))
+    return int(cell + (unsigned(elapsed) - unsigned(cell * step) >= unsigned(step)))
 
 
 @compiled
-def _place_single_readings(times: Array, values: Array, origin: int, step: int, cells: Array, imputed: Array) -> int:
-    """The common case in a loop of its own. Stops at the first reading that may share its cell; gives its index."""
-    cell = _cell_of(times[0], origin, step)
-    for at in range(len(times) - 1):
-        following = _cell_of(times[at + 1], origin, step)
-        if following == cell:
+def _place_single_readings(
+    times: Array, values: Array, opens: int, closes: int, step: int, cells: Array, imputed: Array
+) -> int:
+    """The common case in a loop of its own. Gives the first reading that shares its cell, or is past the tile."""
+    previous = -1
+    for at in range(len(times)):
+        if times[at] >= closes:
             return at
+        cell = _cell_of(times[at] - opens, step)
+        if cell == previous:
+            return at - 1
         value = finite_or_nan(values[at])
         cells[unsigned(cell)] = value
         imputed[unsigned(cell)] = value != value
-        cell = following
-    return len(times) - 1
+        previous = cell
+    return len(times)
 
 
 @compiled
@@ -93,7 +107,7 @@ def _look_outside(s: Array, edges: Array, times: Array, values: Array, agg: int,
         out[SKIPPED] = min(unsigned(opens - 1 - times[before]) // unsigned(width), unsigned(_MOST_SKIPPED))
 
 
-@kernel(ns_per_cell=2)
+@kernel(ns_per_cell=2, allocates=False)
 def aggregate(
     first: int,
     last: int,
@@ -112,8 +126,10 @@ def aggregate(
     """The last two arrays are written only for a fill that works `from_readings`."""
     # Whether a cell's only reading is its value.
     passes_through = agg != Agg.COUNT and agg != Agg.INCREASE and agg != Agg.TIME_MEAN and agg != Agg.CIRCULAR_MEAN
+    at = 0
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         times = all_times[s.reading_at : s.reading_at + s.readings]
         values = all_values[s.reading_at : s.reading_at + s.readings]
@@ -122,22 +138,26 @@ def aggregate(
         for i in range(len(cells)):
             cells[i] = 0.0 if agg == Agg.COUNT else np.nan
             imputed[i] = True
-        origin = edge_of(s, edges, start)
+        opens = edge_of(s, edges, start)
+        closes = edge_of(s, edges, stop)
         step = s.step
-        at = first_from(times, origin)
-        end = first_from(times, edge_of(s, edges, stop))
+        # A search waits for memory that is not cached yet, so a tile goes on from the one before where it can.
+        if start == 0 or tile == first:
+            at = first_from(times, opens) if len(times) and times[0] < opens else 0
 
         # Walk the readings and not the cells: gaps fall at random, and each would be a mispredicted branch.
-        while at < end:
-            if step and passes_through:
-                at += _place_single_readings(times[at:end], values[at:end], origin, step, cells, imputed)
+        while True:
+            if passes_through and 0 < step <= _LONGEST_SIGNED_STEP:
+                at += _place_single_readings(times[at:], values[at:], opens, closes, step, cells, imputed)
+            if at == len(times) or times[at] >= closes:
+                break
             if step:
-                cell = _cell_of(times[at], origin, step)
+                cell = _cell_of(unsigned(times[at] - opens), step)  # unsigned, as centuries wrap around
             else:
                 cell = first_from(edges[s.edge_at + start : s.edge_at + stop], times[at] + 1) - 1
             begin = at
             edge = edge_of(s, edges, start + cell + 1)
-            while at < end and times[unsigned(at)] < edge:
+            while at < len(times) and times[unsigned(at)] < edge:
                 at += 1
             if agg == Agg.TIME_MEAN:
                 count, cells[cell] = time_mean(times, values, begin, at, edge_of(s, edges, start + cell), edge)
@@ -160,8 +180,9 @@ def aggregate(
 
     if not from_readings:
         return
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         times = all_times[s.reading_at : s.reading_at + s.readings]
         values = all_values[s.reading_at : s.reading_at + s.readings]

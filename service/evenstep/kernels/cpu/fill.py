@@ -6,7 +6,17 @@ from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE
 from evenstep.kernels.cpu.aggregate import EARLIER, EMPTY_COUNT, FIRST_SEEN, HAS_LATER, LAST_SEEN, SKIPPED
 from evenstep.kernels.cpu.angles import along_arc
-from evenstep.kernels.cpu.launch import cells_of, compiled, finite_or_nan, inlined, kernel, locate, unsigned
+from evenstep.kernels.cpu.launch import (
+    cells_of,
+    compiled,
+    finite_or_nan,
+    inlined,
+    kernel,
+    locate,
+    locate_after,
+    uncounted,
+    unsigned,
+)
 from evenstep.kernels.device import Agg, Fill
 
 
@@ -34,6 +44,23 @@ def _list_gaps(imputed: Array, start: int, following: int, gaps: Array, afters: 
         afters[unsigned(gap)] = after
         later = cell
     return count
+
+
+@inlined
+def _line_at(cells: Array, before: int, cell: int, after: int) -> float:
+    low = cells[unsigned(before)]
+    return finite_or_nan(low + (cells[unsigned(after)] - low) / (after - before) * (cell - before))
+
+
+@uncounted
+def _interpolate(cells: Array, gaps: Array, afters: Array, start: int, before: int, max_gap: int) -> None:
+    """The common case in a loop of its own: a linear fill, with an observed cell to both sides of every gap."""
+    cell = start - 1
+    for gap in range(len(gaps)):
+        before = before if gaps[gap] == cell + 1 else gaps[gap] - 1
+        cell = gaps[gap]
+        if afters[gap] - before - 1 <= max_gap:
+            cells[unsigned(cell)] = _line_at(cells, before, cell, afters[gap])
 
 
 @compiled
@@ -68,8 +95,9 @@ def fill_gaps(
     afters = np.empty(TILE, np.int64)
     previous = -1
     following = -1
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         if start == 0:
             out_empty_counts[index] = seen[tile : tile + s.tiles, EMPTY_COUNT].sum()
@@ -100,6 +128,9 @@ def fill_gaps(
             _end_gaps(cells, imputed, rises, start, stop, before, max_leading_gap if has_earlier else 0, max_gap)
 
         gap_count = _list_gaps(imputed[start:stop], start, following, gaps, afters)
+        if fill == Fill.LINEAR and (before >= 0 or not imputed[start]) and afters[gap_count - 1] < len(cells):
+            _interpolate(cells, gaps[:gap_count], afters, start, before, max_gap)
+            continue
         cell = start - 1
         for gap in range(gap_count):
             before = before if gaps[gap] == cell + 1 else gaps[gap] - 1
@@ -112,8 +143,7 @@ def fill_gaps(
             if fill == Fill.ZERO:
                 cells[cell] = 0.0
             elif has_before and has_after and fill == Fill.LINEAR:
-                slope = (cells[after] - cells[before]) / (after - before)
-                cells[cell] = finite_or_nan(cells[before] + slope * (cell - before))
+                cells[cell] = _line_at(cells, before, cell, after)
             elif has_before and fill == Fill.FFILL:
                 cells[cell] = cells[before]
             elif has_before and has_after and fill == Fill.ARC:

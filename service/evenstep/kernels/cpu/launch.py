@@ -60,11 +60,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, inline="always", error_model="numpy"))
 
 
-def kernel(*, ns_per_cell: float) -> Callable[[Function], Function]:
+def kernel(*, ns_per_cell: float, allocates: bool = True) -> Callable[[Function], Function]:
     """Register a kernel under its name. The rough cost only decides how many threads are worth waking."""
 
     def register(function: Function) -> Function:
-        run = compiled(function)
+        run = (compiled if allocates else uncounted)(function)
         KERNELS[function.__name__] = Kernel(run, ns_per_cell)
         return run
 
@@ -83,6 +83,14 @@ def locate(series: Array, tile: int) -> tuple[int, int, int]:
             high = middle
     start = (tile - series[low].tile_at) * TILE
     return low, start, min(start + TILE, series[low].cells)
+
+
+@inlined
+def locate_after(series: Array, index: int, tile: int) -> tuple[int, int, int]:
+    """As `locate` with no search, given the series that owns this tile or the one before."""
+    index += tile == series[index].tile_at + series[index].tiles
+    start = (tile - series[index].tile_at) * TILE
+    return index, start, min(start + TILE, series[index].cells)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE
-from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, reordered
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, locate_after, reordered
 from evenstep.kernels.cpu.quantile import extremes, quantile
 from evenstep.kernels.device import Scaling
 
@@ -29,8 +29,9 @@ def _sums(values: Array) -> tuple[float, float]:
 @kernel(ns_per_cell=1)
 def tile_moments(first: int, last: int, series: Array, column: Array, moments: Array) -> None:
     units = np.empty(TILE)
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         cells = cells_of(series[index], column)[start:stop]
         count, low, high = extremes(cells)
         low, high = low / 2, high / 2
@@ -45,7 +46,7 @@ def tile_moments(first: int, last: int, series: Array, column: Array, moments: A
         moments[tile, _SQUARES] = squares - total * mean
 
 
-@kernel(ns_per_cell=0.05)
+@kernel(ns_per_cell=0.05, allocates=False)
 def merge_moments(first: int, last: int, series: Array, moments: Array, scaling: int, scales: Array) -> None:
     for index in range(first, last):
         tiles = moments[series[index].tile_at : series[index].tile_at + series[index].tiles]
@@ -100,15 +101,16 @@ def _rescale(cells: Array, scale: Array, out: Array) -> None:
         out[i] = finite_or_nan(((cells[i] / 2 - low) / span - centre) / spread) if span > 0 else cells[i] - cells[i]
 
 
-@kernel(ns_per_cell=1)
+@kernel(ns_per_cell=1, allocates=False)
 def rescale(first: int, last: int, series: Array, column: Array, scales: Array, out: Array) -> None:
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         _rescale(cells_of(s, column)[start:stop], scales[index], cells_of(s, out)[start:stop])
 
 
-@kernel(ns_per_cell=1.2)
+@kernel(ns_per_cell=1.2, allocates=False)
 def score_outliers(
     first: int,
     last: int,
@@ -119,8 +121,9 @@ def score_outliers(
     out_scores: Array,
     out_flags: Array,
 ) -> None:
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         scores = cells_of(s, out_scores)[start:stop]
         flags = cells_of(s, out_flags)[start:stop]

@@ -3,14 +3,15 @@
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, unsigned
+from evenstep.kernels.cpu.launch import cells_of, finite_or_nan, inlined, kernel, locate, locate_after, unsigned
 from evenstep.kernels.device import Pointwise, Rolling
 
 
-@kernel(ns_per_cell=1.5)
+@kernel(ns_per_cell=1.5, allocates=False)
 def pointwise(first: int, last: int, series: Array, column: Array, kind: int, a: float, b: float, out: Array) -> None:
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         whole = cells_of(series[index], column)
         results = cells_of(series[index], out)[start:stop]
         cells = whole[start:stop]
@@ -85,7 +86,7 @@ def _roll(kind: int, cells: Array, start: int, stop: int, window: int, squares: 
             deviations[i] = finite_or_nan(np.sqrt((0.0 if deviations[i] < 0 else deviations[i]) / (window - 1)))
 
 
-@kernel(ns_per_cell=2.5)
+@kernel(ns_per_cell=2.5, allocates=False)
 def rolling(
     first: int, last: int, series: Array, column: Array, kind: int, window: int, all_squares: Array, out: Array
 ) -> None:
@@ -94,8 +95,9 @@ def rolling(
     Nothing is ever subtracted, so a spike leaves no trace once it is out of the window, and the cost does not
     grow with the window. Sums are taken from the block's first value, which all its windows contain.
     """
+    index = locate(series, first)[0]
     for tile in range(first, last):
-        index, start, stop = locate(series, tile)
+        index, start, stop = locate_after(series, index, tile)
         s = series[index]
         cells = cells_of(s, column)
         results = cells_of(s, out)
@@ -112,16 +114,28 @@ def rolling(
             _roll(Rolling.MAX, cells, start, stop, window, squares, results)
 
 
-@kernel(ns_per_cell=3)
+@inlined
+def _ewm_step(mean: float, weight: float, value: float, decay: float) -> tuple[float, float]:
+    weight *= decay
+    if value != value:
+        return mean, weight
+    return value if weight == 0 else mean + (value - mean) * (1 / (weight + 1)), weight + 1
+
+
+@kernel(ns_per_cell=2, allocates=False)
 def ewm(first: int, last: int, series: Array, column: Array, decay: float, out: Array) -> None:
-    for index in range(first, last):
-        cells = cells_of(series[index], column)
-        results = cells_of(series[index], out)
-        mean = np.nan
-        weight = 0.0
-        for i in range(len(cells)):
-            weight *= decay
-            if cells[i] == cells[i]:
-                mean = cells[i] if weight == 0 else mean + (cells[i] - mean) * (1 / (weight + 1))
-                weight += 1
-            results[i] = finite_or_nan(mean)
+    """Each cell waits for the one before, so two series take turns. An odd one out is paired with itself."""
+    for index in range(first, last, 2):
+        one = series[index]
+        other = series[min(index + 1, last - 1)]
+        cells, results = cells_of(one, column), cells_of(one, out)
+        other_cells, other_results = cells_of(other, column), cells_of(other, out)
+        mean, weight = np.nan, 0.0
+        other_mean, other_weight = np.nan, 0.0
+        for i in range(max(len(cells), len(other_cells))):
+            if i < len(cells):
+                mean, weight = _ewm_step(mean, weight, cells[i], decay)
+                results[i] = finite_or_nan(mean)
+            if i < len(other_cells):
+                other_mean, other_weight = _ewm_step(other_mean, other_weight, other_cells[i], decay)
+                other_results[i] = finite_or_nan(other_mean)

@@ -168,7 +168,8 @@ async def test_the_detector_steps_and_does_not_reread_its_history(tmp_path, devi
         rows = [
             await streams.rows(readings_of({"a": minutes(values[at : at + 1], at)}), close=True) for at in range(600)
         ]
-        assert [call.state.rebuilds for call in streams.worker.calls] == [True] + [False] * 599
+        states = [call.state for call in streams.worker.calls if call.state.key[0] == streams.stream.stored.number]
+        assert [state.rebuilds for state in states] == [True] + [False] * 599
         expected = streams.one_request(readings_of({"a": minutes(values)}), step="1min", season=50, fill="ffill")
     assert_same(joined(rows), expected)
 

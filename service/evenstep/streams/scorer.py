@@ -13,6 +13,7 @@ from evenstep.core.limits import BatchPolicy
 from evenstep.ipc.messages import Done, Submit
 from evenstep.ipc.worker_connection import WorkerConnection
 from evenstep.models.model import StateRef
+from evenstep.plan.job import Job
 from evenstep.plan.packing import Packing
 from evenstep.streams.jobs import RowRanges, make_job
 from evenstep.streams.plan import Plan
@@ -136,16 +137,23 @@ class Scorer:
             out.series_stats[positions] = output.series_stats[-1]
 
     def _pack(self, wanted: RowRanges, readings: Ragged, state: StateRef | None) -> tuple[Packing, bytearray]:
-        job = make_job(self._plan, wanted, readings, state, wanted.slots % PAGE_SLOTS)
-        packing = job.packing(_ONE_SLICE)
-        payload = bytearray(packing.input_bytes)
-        packing.pack(job, np.frombuffer(payload, np.uint8))
-        return packing, payload
+        return pack(make_job(self._plan, wanted, readings, state, wanted.slots % PAGE_SLOTS))
 
     async def _submit(self, packing: Packing, payload: bytearray) -> OutputBuffer:
-        worker = self._worker()
-        done = await worker.call(Submit(worker.new_number(), b"stream", packing, False, monotonic(), payload))
-        assert isinstance(done, Done)
+        done = await submit(self._worker(), packing, payload)
         self.device = done.device
         (output,) = packing.split(np.frombuffer(done.payload, np.uint8))
         return output
+
+
+def pack(job: Job) -> tuple[Packing, bytearray]:
+    packing = job.packing(_ONE_SLICE)
+    payload = bytearray(packing.input_bytes)
+    packing.pack(job, np.frombuffer(payload, np.uint8))
+    return packing, payload
+
+
+async def submit(worker: WorkerConnection, packing: Packing, payload: bytearray) -> Done:
+    done = await worker.call(Submit(worker.new_number(), b"stream", packing, False, monotonic(), payload))
+    assert isinstance(done, Done)
+    return done

@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 
 from evenstep.errors import ConflictError, EvenstepError, InvalidInputError, quote
 from evenstep.ipc.worker_connection import WorkerConnection
+from evenstep.models.anomaly import AnomalySpec
 from evenstep.plan.config import Config
 from evenstep.streams import calls, views
 from evenstep.streams.configured import configured_streams
@@ -19,6 +20,7 @@ from evenstep.streams.outputs import Destinations
 from evenstep.streams.plan import make_plan
 from evenstep.streams.store.catalog import StoredStream, delete_stream, save_stream, stored_streams
 from evenstep.streams.stream import Stream
+from evenstep.streams.trial import run_trial_jobs
 from evenstep.streams.upkeep import Upkeep
 
 MAX_STREAMS = 1000
@@ -34,11 +36,14 @@ class Streams:
         self._upkeep: dict[str, Upkeep] = {}
         self._changing = asyncio.Lock()
         """Held to create, configure or delete a stream."""
+        self._trial: asyncio.Task[None] | None = None
         for stored in stored_streams(context.database):
             self._add(stored)
 
     @property
     def are_loaded(self) -> bool:
+        if self._trial and not self._trial.done():
+            return False
         return all(upkeep.is_loaded for upkeep in self._upkeep.values())
 
     async def configure(self, config: Config) -> None:
@@ -57,6 +62,7 @@ class Streams:
                 async with stream.lock:
                     await self._open(stream)
                     await stream.set_destinations(declared[name].destinations if name in declared else None)
+            self._compile_detector()
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
@@ -96,6 +102,15 @@ class Streams:
         for stream in self._streams.values():
             if stream.contents and stream.contents.plan.ring_cells:
                 stream.contents.table.is_loaded[:] = False
+        self._compile_detector()
+
+    def _compile_detector(self) -> None:
+        """Once, if a stream needs it. Later workers find its kernels in the cache."""
+        worker = self._context.worker
+        definitions = (stream.definition for stream in self._streams.values())
+        is_needed = any(each and isinstance(each.pipeline.model, AnomalySpec) for each in definitions)
+        if worker and is_needed and self._trial is None:
+            self._trial = asyncio.create_task(run_trial_jobs(self._config, worker))
 
     async def close(self) -> None:
         await asyncio.gather(*(stream.set_destinations(None) for stream in self._streams.values()))
@@ -174,6 +189,7 @@ class Streams:
             stream = self._add(StoredStream(number, name, options))
             async with stream.lock:
                 await stream.open(definition)
+            self._compile_detector()
             return True, views.describe(stream)
 
     async def _delete(self, name: str) -> None:

@@ -65,6 +65,11 @@ def _search(past: Array, weights: Array, size: int, lags: int, sums: Array, best
             of_four[i] = _sum_of_four(terms, i, 1)
         for i in range(width - 15):
             of_sixteen[i] = _sum_of_four(of_four, i, 4)
+        closer_cells = 0
+        for i in range(size):
+            closer_cells += (of_sixteen[i] + of_sixteen[i + 16]) * TIE < best[i]
+        if not closer_cells:  # as for most lags. The loop below needs masked stores, which are slow on AMD
+            continue
         for i in range(size):
             total = of_sixteen[i] + of_sixteen[i + 16]
             closer = total * TIE < best[i]

@@ -98,13 +98,26 @@ struct KeptLatest {
     }
     return -1;
   }
+
+  // Whether every cell that the window at `t` reads had a reading.
+  __device__ bool is_whole(int t) const {
+    constexpr int READ = WINDOW + 3;
+    if (t < READ - 1) return false;
+    int after = BLOCK - 1 - t % BLOCK;
+    u64 up_to_t = observed[cells.place(t) / BLOCK] << after;
+    if (t % BLOCK < READ - 1) up_to_t |= observed[cells.place(t - READ + 1) / BLOCK] >> (BLOCK - after);
+    return __clzll(~up_to_t) >= READ;
+  }
 };
 
-constexpr int STEP_THREADS = 128;
+struct WithoutGaps {
+  __device__ i64 operator[](i64 cell) const { return cell; }
+};
+
 constexpr int GAP_COUNT = 4;
 constexpr int WINDOWS_A_GAP = 2 * (MOST_SEASONS + 1) + 1;
-constexpr int WINDOW_ROWS = 3 * WARP;
-static_assert(GAP_COUNT * WINDOWS_A_GAP < WINDOW_ROWS && WINDOW_ROWS <= STEP_THREADS, "a thread takes a window");
+constexpr int WINDOW_COUNT = GAP_COUNT * WINDOWS_A_GAP + 1;
+constexpr int WINDOW_ROWS = (WINDOW_COUNT + WARP - 1) / WARP * WARP;
 
 // The windows that one step reads. A whole warp looks one up, and gets the first row that has its cell.
 struct KeptWindows {
@@ -134,8 +147,7 @@ __device__ inline i64 needed_window(const KeptPast& past, i64 t, int row) {
 }
 
 constexpr int LAGS_A_THREAD = 5;  // odd, so that a warp's reads of shared memory fall in different banks
-constexpr int LAGS_A_ROUND = LAGS_A_THREAD * STEP_THREADS;
-constexpr int SEARCH_MARGIN = LAGS_A_THREAD;  // a thread's last lags may be past the longest
+constexpr int LAGS_A_ROUND = LAGS_A_THREAD * WARP;
 
 struct LagSums { double of[LAGS_A_THREAD]; };
 
@@ -156,45 +168,71 @@ __device__ __forceinline__ LagSums compare(const double* now, const double* weig
   return sums;
 }
 
-// For the whole block. Its first thread writes the distance and the change.
+// For a whole warp. Its first thread writes the distance and the change.
 __device__ inline void match_window(const KeptPast& past, i64 t, double* found) {
-  __shared__ double recent[SEARCH_MARGIN + HISTORY + WINDOW], weights[WINDOW], sums[LAGS_A_ROUND];
+  __shared__ double now[WINDOW], weights[WINDOW], earlier[LAGS_A_ROUND + WINDOW];
   int own = threadIdx.x;
   if (own == 0) found[FOUND_DISTANCE] = found[FOUND_CHANGE] = NULL_VALUE;
-  int longest = min((i64)HISTORY, t - WINDOW + 1);
+  int start = t - WINDOW + 1;
+  int longest = min(HISTORY, start);
   if (longest < WINDOW) return;
-  double* now = recent + SEARCH_MARGIN + HISTORY;
-  i64 start = t - WINDOW + 1;
-  for (int i = own - longest; i < WINDOW; i += STEP_THREADS) now[i] = past.x[start + i];
-  bool is_gap = own < WINDOW && past.latest[start + own] != start + own;
-  if (own < WINDOW) weights[own] = !is_gap;
-  bool has_gaps = __syncthreads_or(is_gap);
+  now[own] = past.x[start + own];
+  weights[own] = past.latest[start + own] == start + own;
+  bool has_gaps = __any_sync(WHOLE_WARP, !weights[own]);
 
   double best = UNBOUNDED;
   int match = 0;
   for (int shortest = WINDOW; shortest <= longest; shortest += LAGS_A_ROUND) {
-    int lag = shortest + own * LAGS_A_THREAD;
-    if (lag <= longest) {
-      LagSums own_sums =
-          has_gaps ? compare<WINDOW, true>(now, weights, now - lag) : compare<WINDOW, false>(now, weights, now - lag);
+    __syncwarp();
 #pragma unroll
-      for (int i = 0; i < LAGS_A_THREAD; ++i) sums[own * LAGS_A_THREAD + i] = own_sums.of[i];
+    for (int at = own; at < LAGS_A_ROUND + WINDOW; at += WARP) {
+      int cell = start - shortest - LAGS_A_ROUND + at;
+      earlier[at] = cell >= start - longest ? past.x[cell] : NULL_VALUE;  // NaN loses every comparison
     }
-    __syncthreads();
+    __syncwarp();
+    const double* then = earlier + LAGS_A_ROUND - own * LAGS_A_THREAD;
+    LagSums sums = has_gaps ? compare<WINDOW, true>(now, weights, then) : compare<WINDOW, false>(now, weights, then);
+    double least = UNBOUNDED;
+#pragma unroll
+    for (double sum : sums.of) least = fmin(least, sum);
     // In order of lag, since a later sum must be clearly less to win.
-    for (int at = 0; own < WARP && at < LAGS_A_ROUND && shortest + at <= longest; at += WARP) {
-      double sum = shortest + at + own <= longest ? sums[at + own] : UNBOUNDED;
-      for (int lane = -1; unsigned closer = __ballot_sync(WHOLE_WARP, own > lane && sum * TIE < best);) {
-        lane = __ffs(closer) - 1;
-        best = sums[at + lane];
-        match = shortest + at + lane;
+    for (int lane = -1; unsigned closer = __ballot_sync(WHOLE_WARP, own > lane && least * TIE < best);) {
+      lane = __ffs(closer) - 1;
+#pragma unroll
+      for (int i = 0; i < LAGS_A_THREAD; ++i) {
+        double sum = __shfl_sync(WHOLE_WARP, sums.of[i], lane);
+        if (sum * TIE < best) {
+          best = sum;
+          match = shortest + lane * LAGS_A_THREAD + i;
+        }
       }
     }
-    __syncthreads();
   }
-  auto value = [&](i64 cell) { return now[cell - start]; };
+  auto value = [&](i64 cell) { return past.x[cell]; };
   auto weight = [&](i64 cell) { return weights[cell - start]; };
   if (own == 0 && match) follow_match(value, weight, t, match, best, found);
+}
+
+// For a whole warp: the means of the windows that a step at `t` reads.
+__device__ inline void average_needed(const KeptPast& past, i64 t, int* cells, FoundRow* windows) {
+  __shared__ unsigned char needed_rows[WINDOW_COUNT];
+  int count = 0;
+  for (int row = threadIdx.x; row < WINDOW_ROWS; row += WARP) {
+    cells[row] = needed_window(past, t, row);
+    unsigned needed = __ballot_sync(WHOLE_WARP, cells[row] >= 0);
+    if (cells[row] >= 0) needed_rows[count + __popc(needed & ~(WHOLE_WARP << threadIdx.x))] = row;
+    count += __popc(needed);
+  }
+  __syncwarp();
+  for (int at = threadIdx.x; at < count; at += WARP) {
+    double* found = windows[needed_rows[at]];
+    int u = cells[needed_rows[at]];
+    if (past.latest.is_whole(u))
+      average_window([&](int lag) { return window_terms(past.x, WithoutGaps(), u - lag); }, u, found);
+    else
+      average_window([&](int lag) { return window_terms(past.x, past.latest, u - lag); }, u, found);
+    found[FOUND_READING] = past.latest[u] == u ? past.x[u] : NULL_VALUE;
+  }
 }
 
 // For a whole warp: the items of an array move down by `distance`.
@@ -224,13 +262,14 @@ __device__ inline void advance(DetectorState& state, const double* measures, i64
   state.find_limits(block, season);
 }
 
-extern "C" __global__ void __launch_bounds__(STEP_THREADS, 4)
+// One warp a series. Much of a step is a chain of dependent loads, which only other series' warps can hide.
+extern "C" __global__ void __launch_bounds__(WARP, 20)
     step_detector(const Series* series, i64 series_count, const i64* edges, const double* column, const bool* imputed,
                   DetectorState* states, double* rings, u64* all_observed, i64 ring_cells, double threshold,
                   i64 direction, double min_change, double silence, double* out, i64 cells, bool* out_flags,
                   i64* out_is_stale) {
   __shared__ int window_cells[WINDOW_ROWS];
-  __shared__ FoundRow windows[WINDOW_ROWS];
+  __shared__ FoundRow windows[WINDOW_COUNT];
   __shared__ double measures[MEASURE_COUNT];
   const Series& s = series[blockIdx.x];
   DetectorState& state = states[s.slot];
@@ -256,64 +295,56 @@ extern "C" __global__ void __launch_bounds__(STEP_THREADS, 4)
       u64& word = observed[place / BLOCK];
       word = (word & ~(~0ULL << place % BLOCK)) | (u64)is_observed << place % BLOCK;
     }
-    __syncthreads();
+    __syncwarp();
 
     i64 oldest = first_kept(number, ring_cells);
     i64 t = number - oldest;
     KeptValues x = {ring, (int)(oldest % ring_cells), (int)ring_cells};
     KeptPast past = {x, {observed, x}, {window_cells, windows}, shifts_of(s, edges), max(s.season, 1LL), cell - t};
-    if (own < WINDOW_ROWS) {
-      i64 u = window_cells[own] = needed_window(past, t, own);
-      if (u >= 0) {
-        average_window([&](int lag) { return window_terms(x, past.latest, u - lag); }, u, windows[own]);
-        windows[own][FOUND_READING] = past.latest[u] == u ? x[u] : NULL_VALUE;
-      }
-      if (own == 1) {
-        windows[1][FOUND_DISTANCE] = state.distance;
-        windows[1][FOUND_CHANGE] = state.change;
-      }
+    average_needed(past, t, window_cells, windows);
+    if (own == 0) {
+      windows[1][FOUND_DISTANCE] = state.distance;
+      windows[1][FOUND_CHANGE] = state.change;
     }
     match_window(past, t, windows[0]);
-    __syncthreads();
+    __syncwarp();
 
-    // Every lane of the first warp works out the same numbers, since looking up a window takes them all.
-    if (own < WARP) {
-      int repeats = past.is_repeat(t) ? min(state.repeats + 1, (i64)LONGEST_RUN) : 0;
-      for (int which = 0; which < MEASURE_COUNT; ++which) {
-        double measure = NULL_VALUE;
-        if (is_observed && which != MEASURE_RUN) measure = past.measure(t, which);
-        else if (is_observed && state.readings && !repeats) measure = state.repeats;
-        if (own == 0) measures[which] = measure;
-      }
-      __syncwarp();
-      float scores[REASON_COUNT] = {};
-      double row[4] = {NULL_VALUE, NULL_VALUE, NULL_VALUE, NULL_VALUE};
-      auto measure = [&](int which) { return measures[which]; };
-      if (state.readings == WARM_UP) score_cell(past, state.limits, t, measure, repeats, wanted, scores, true, row, 1);
-      if (silence > 0 && imputed[at]) score_silence(s, edges, state.last_reading_end, cell, silence, scores, row);
-      bool is_taken_again = cell == s.cells - 1 && !is_observed && !imputed[at];
-      __syncwarp();
-      if (own == 0) {
-        for (int reason = 0; reason < REASON_COUNT; ++reason) state.scores[QUIET][reason] = scores[reason];
-        Flag flag = flag_cell(state.scores, QUIET, wanted.threshold);
-        for (int i = 0; i < 4; ++i) out[i * cells + at] = row[i];
-        out[4 * cells + at] = flag.reason;
-        out_flags[at] = flag.is_set;
-      }
-      if (own == 0 && !is_taken_again) {
-        state.cells = number + 1;
-        state.next_edge = edge(s, edges, cell + 1);
-        state.distance = windows[0][FOUND_DISTANCE];
-        state.change = windows[0][FOUND_CHANGE];
-        if (is_observed) {
-          state.readings = min(state.readings + 1, (i64)WARM_UP);
-          state.repeats = repeats;
-          state.last_reading_end = state.next_edge;
-        }
-      }
-      __syncwarp();
-      if (!is_taken_again) advance(state, measures, number + 1, past.season);
+    // Every lane works out the same numbers, since looking up a window takes them all.
+    int repeats = past.is_repeat(t) ? min(state.repeats + 1, (i64)LONGEST_RUN) : 0;
+    for (int which = 0; which < MEASURE_COUNT; ++which) {
+      double measure = NULL_VALUE;
+      if (is_observed && which != MEASURE_RUN) measure = past.measure(t, which);
+      else if (is_observed && state.readings && !repeats) measure = state.repeats;
+      if (own == 0) measures[which] = measure;
     }
-    __syncthreads();
+    __syncwarp();
+    float scores[REASON_COUNT] = {};
+    double row[4] = {NULL_VALUE, NULL_VALUE, NULL_VALUE, NULL_VALUE};
+    auto measure = [&](int which) { return measures[which]; };
+    if (state.readings == WARM_UP) score_cell(past, state.limits, t, measure, repeats, wanted, scores, true, row, 1);
+    if (silence > 0 && imputed[at]) score_silence(s, edges, state.last_reading_end, cell, silence, scores, row);
+    bool is_taken_again = cell == s.cells - 1 && !is_observed && !imputed[at];
+    __syncwarp();
+    if (own == 0) {
+      for (int reason = 0; reason < REASON_COUNT; ++reason) state.scores[QUIET][reason] = scores[reason];
+      Flag flag = flag_cell(state.scores, QUIET, wanted.threshold);
+      for (int i = 0; i < 4; ++i) out[i * cells + at] = row[i];
+      out[4 * cells + at] = flag.reason;
+      out_flags[at] = flag.is_set;
+    }
+    if (own == 0 && !is_taken_again) {
+      state.cells = number + 1;
+      state.next_edge = edge(s, edges, cell + 1);
+      state.distance = windows[0][FOUND_DISTANCE];
+      state.change = windows[0][FOUND_CHANGE];
+      if (is_observed) {
+        state.readings = min(state.readings + 1, (i64)WARM_UP);
+        state.repeats = repeats;
+        state.last_reading_end = state.next_edge;
+      }
+    }
+    __syncwarp();
+    if (!is_taken_again) advance(state, measures, number + 1, past.season);
+    __syncwarp();
   }
 }

@@ -141,6 +141,25 @@ def test_a_refused_series_is_reported_beside_the_others_rows(client):
     assert problem(client.post(f"{URL}?step=5min", content=sent, headers=AS_CSV)) == (422, "fixed_option")
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "id_column", "name"),
+    [("site,kind", "north,heat", "site,kind", "north/heat"), ("sensor", "17", "sensor", "17"), ("depth", "2", "", "0")],
+)
+def test_an_id_that_other_rows_could_change_must_be_named(client, header, row, id_column, name):
+    create(client, "pipeline=preprocess&step=1min")
+    sent = f"{header},time,x\n{row},{START_S},1\n"
+    refusal = client.post(URL, content=sent, headers=AS_CSV)
+    assert (*problem(refusal), refusal.json()["option"]) == (422, "ambiguous_column", "id_column")
+    (stored,) = rows(client.post(f"{URL}?close=true&id_column={id_column}", content=sent, headers=AS_CSV))
+    assert stored["id"] == name
+
+
+def test_a_unit_or_a_remark_beside_the_id_needs_no_option(client):
+    create(client, "pipeline=preprocess&step=1min")
+    sent = f"machine,unit,comment,time,x\npump,kW,fine,{START_S},1\n"
+    assert rows(client.post(f"{URL}?close=true", content=sent, headers=AS_CSV))[0]["id"] == "pump"
+
+
 @pytest.mark.parametrize("name", ["../x", "..", ".hidden", "a/b", "a\0", "a b", "é", "x" * 65])
 def test_a_bad_name_is_refused(client, name):
     reply = client.put(f"/v1/streams/{quote(name, safe='').replace('.', '%2E')}?step=1min", headers=ADMIN)

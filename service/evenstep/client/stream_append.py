@@ -16,6 +16,7 @@ from evenstep.core.options import Options, parse_options
 from evenstep.core.readings import Faults, Readings
 from evenstep.errors import EvenstepError
 from evenstep.formats.dataframes import Frame, frame_columns, frame_like
+from evenstep.formats.hidden_series import require_settled_id
 from evenstep.formats.long_table import read_with_roles
 from evenstep.formats.media import Media
 from evenstep.formats.rows import no_readings
@@ -46,6 +47,7 @@ def append_frame(
     parsed = parse_options({**defaults, **requested, **fixed})
     faults = Faults(parsed.on_error == "skip")
     readings, roles = read_with_roles(frame_columns(frame), parsed, faults)
+    require_settled_id(readings)
     upload = Upload(roles, readings.columns, fixed)
 
     to_send = {name: value for name, value in requested.items() if name not in READ_OPTIONS}

@@ -45,6 +45,8 @@ class Readings:
     """Columns that were left out without the user saying so."""
     source: Source | None = None
     """The input's id and time columns. Set only for `schema=input`."""
+    possible_ids: tuple[str, ...] = ()
+    """Columns among which the rows chose the id, so that other rows of the same source might give another."""
 
     def summary(self, *, with_gaps: bool) -> SeriesSummary:
         starts = self.offsets[:-1]

@@ -8,6 +8,7 @@ import pyarrow as pa
 from evenstep.core.arrays import Floats, Ints
 from evenstep.core.budget import charge, checkpoint
 from evenstep.core.names import fold
+from evenstep.core.readings import Readings
 from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import (
@@ -80,6 +81,12 @@ def choose_id(columns: dict[str, Column], roles: Roles, times: Ints) -> tuple[st
 
 def _fitness(name: str, labels: Labels) -> tuple[int, bool, bool, bool]:
     return labels.size, not labels.blank.any(), names_a_key(name), not names_a_name(name)
+
+
+def require_settled_id(readings: Readings) -> None:
+    """For a stream, whose appends must all mean the same series by one id, whichever rows each holds."""
+    if readings.possible_ids:
+        raise several_ids(list(readings.possible_ids))
 
 
 def splitting_numbers(columns: dict[str, Column], roles: Roles, rows: Rows, times: Ints) -> str | None:

@@ -103,6 +103,7 @@ def _read(
 
     time = time_input(columns, roles.time, options)
     times = parse_times(time, options, from_text=text is not None)
+    possible_ids = roles.possible_ids()
     if roles.candidates:
         roles = _with_id(roles, choose_id(columns, roles, times.ns))
     rows = rows_of(roles.ids)
@@ -139,7 +140,9 @@ def _read(
     # Apart from the numbers, so that their words do not send those down the slow path.
     numbers |= read_numbers({name: columns[name] for name in roles.booleans}, rows, options, hint=hint)
 
-    return _gather(columns, roles, rows, time, times, numbers, options), roles
+    readings = _gather(columns, roles, rows, time, times, numbers, options)
+    readings.possible_ids = possible_ids
+    return readings, roles
 
 
 def _gather(

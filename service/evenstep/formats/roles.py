@@ -60,6 +60,11 @@ class Roles:
     numbered: tuple[str, ...] = ()
     """Columns of numbers that may be labels, such as `store_id`. The rows may show that one tells series apart."""
 
+    def possible_ids(self) -> tuple[str, ...]:
+        """Empty if names and types settle the id, or leave only remarks, units and states beside one candidate."""
+        rivals = [n for n in self.candidates if self.left_over[n] is not Content.SWITCH and not _may_be_no_id(n)]
+        return (*self.ids, *rivals, *self.numbered) if len(rivals) > 1 or self.numbered else ()
+
 
 class _Finder:
     def __init__(self, columns: dict[str, Column], options: Options, from_text: bool) -> None:

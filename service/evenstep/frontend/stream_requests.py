@@ -16,6 +16,7 @@ from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, quote, suggestion
+from evenstep.formats.hidden_series import require_settled_id
 from evenstep.formats.media import Media, reply_media
 from evenstep.frontend.context import AnyJob, Reply, RequestContext
 from evenstep.frontend.offload import on_thread
@@ -83,6 +84,7 @@ async def _append(context: RequestContext, stream: str) -> int:
     codec = _AppendCodec(context, query)
     readings = await codec.decode(await context.read_body())
     assert isinstance(readings, Readings)
+    require_settled_id(readings)
     context.reservation.charge(2 * 8 * len(readings.times) * (1 + len(readings.columns)))
 
     reply = {name: value for name, value in asked.items() if name in REPLY_OPTIONS}

@@ -24,7 +24,8 @@ _WARM_UP_SHARE = 0.25
 _LONE_SECONDS = _ROUND_SECONDS = 1.0
 _LAST_START_S = 20
 _REPLY_TIMEOUT_S = 10
-_TARGETS = {("outliers", "mosec"): 1, ("outliers", "fastapi"): 15} | {("forecast", peer): 2 for peer in PEERS}
+_LONE_FORECAST_TARGET_MS = 2
+_TARGETS = {("outliers", "mosec"): 1, ("outliers", "fastapi"): 15} | {("forecast", peer): 3.5 for peer in PEERS}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def _drive(load: Load, processes: int) -> tuple[float, np.ndarray]:
 def measure(server: str, settings: str, port: int, request: bytes, flags: argparse.Namespace) -> Figures:
     print(f"\n{server} {settings}", flush=True)
     lone_ms = float(np.median(_drive(Load(port, request, min(_LONE_SECONDS, flags.seconds), 1), 1)[1]))
-    report("  a lone client, median", lone_ms, "ms")
+    has_target = server == "evenstep" and flags.pipeline == "forecast" and flags.device != "cpu"
+    report("  a lone client, median", lone_ms, "ms", at_most=_LONE_FORECAST_TARGET_MS if has_target else None)
     runs = []
     for connections in flags.connections:
         rate, latencies = _drive(Load(port, request, flags.seconds, connections), flags.processes)

@@ -6,24 +6,15 @@ import pytest
 
 from evenstep.kernels.cpu.launch import KERNELS
 from evenstep.kernels.cuda.source import OPTIONS, source
+from tests.support.nvrtc import compile_to_ptx
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC ships for Linux only")
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_nvrtc_compiles_a_twin_of_every_cpu_kernel(architecture):
-    from cuda.bindings import nvrtc
-
-    _, program = nvrtc.nvrtcCreateProgram(source().encode(), b"evenstep.cu", 0, [], [])
-    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert (status, log.rstrip(b"\0").decode()) == (nvrtc.nvrtcResult.NVRTC_SUCCESS, "")
-
-    ptx = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, ptx)
-    assert set(re.findall(r"\.entry (\w+)", ptx.decode())) == set(KERNELS)
-    assert not re.search(r"\s(atom|red)\.", ptx.decode()), "atomics would make results depend on timing"
+    ptx = compile_to_ptx(source(), OPTIONS, architecture)
+    assert set(re.findall(r"\.entry (\w+)", ptx)) == set(KERNELS)
+    assert not re.search(r"\s(atom|red)\.", ptx), "atomics would make results depend on timing"
 
 
 def test_warm_up_leaves_nothing_to_compile():

@@ -138,7 +138,7 @@ def test_a_model_is_never_ignored(pipeline, model, code):
 
 
 def test_a_chronos_model_by_name_is_the_one_that_a_config_gives(tmp_path):
-    from tests.models.test_chronos import small_chronos_2  # skips without the chronos extra
+    from tests.models.chronos_checkpoints import small_chronos_2  # skips without the chronos extra
 
     small_chronos_2(tmp_path / "tiny")
     (tmp_path / "c.toml").write_text("[pipelines.p]\nmodel = { kind = 'chronos', name = 'tiny' }")

@@ -1,6 +1,5 @@
-"""Against the stock pipeline. The weights come from the hub, or from the folder in EVENSTEP_TEST_BOLT."""
+"""Requests to each family of Chronos, against the stock pipeline."""
 
-import os
 import weakref
 
 import holidays
@@ -11,41 +10,22 @@ import pytest
 from evenstep import transform
 from evenstep.errors import InvalidInputError
 from loadtest.support.service import Service
+from tests.models.chronos_checkpoints import (
+    BOLT,
+    COLUMNS,
+    deviations_apart,
+    history,
+    promoted,
+    small_chronos_2,
+    small_chronos_3,
+    stock,
+    stock_with_covariates,
+    write_config,
+)
 from tests.models.loading import first_output, forecast_call, load, spec_for
 from tests.support.calls import floats, only, refusal, run, series
 
-torch = pytest.importorskip("torch")
-chronos = pytest.importorskip("chronos")
 pytestmark = pytest.mark.filterwarnings("ignore:We recommend keeping prediction length")
-
-BOLT = os.environ.get("EVENSTEP_TEST_BOLT", "amazon/chronos-bolt-tiny")
-COLUMNS = ["value_forecast", "value_q0.1", "value_q0.9"]
-
-
-def small_chronos_2(folder, seed=0):
-    """Random weights: what is tested is the feeding, and the real model is half a gigabyte."""
-    from chronos.chronos2 import Chronos2CoreConfig, Chronos2Model
-
-    settings = {"context_length": 512, "input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16}
-    settings |= {"quantiles": [level / 10 for level in range(1, 10)], "use_reg_token": True, "use_arcsinh": False}
-    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 2, "initializer_factor": 0.5}
-    torch.manual_seed(seed)
-    config = Chronos2CoreConfig(
-        **sizes, chronos_config=settings | {"max_output_patches": 8}, chronos_pipeline_class="Chronos2Pipeline"
-    )
-    Chronos2Model(config).save_pretrained(folder)
-
-
-def small_chronos_3(folder):
-    settings = {"context_length": 512, "input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16}
-    settings |= {"quantiles": [level / 10 for level in range(1, 10)], "max_output_patches": 6}
-    torch.manual_seed(0)
-    config = chronos.Chronos3Config(d_model=32, d_kv=8, d_ff=64, num_layers=2, num_heads=2, chronos_config=settings)
-    model = chronos.Chronos3Model(config)
-    for weights in model.parameters():
-        if weights.dim() > 1:
-            torch.nn.init.normal_(weights, std=0.15)
-    model.save_pretrained(folder)
 
 
 @pytest.fixture(scope="module")
@@ -53,35 +33,7 @@ def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chronos")
     small_chronos_2(folder / "two")
     small_chronos_3(folder / "three")
-    tables = {"bolt": f"name = '{BOLT}'", "two": "name = 'two'", "three": "name = 'three'"}
-    tables |= {precision: f"name = '{BOLT}', precision = '{precision}'" for precision in ("tf32", "bfloat16")}
-    (folder / "c.toml").write_text(
-        "".join(f"[pipelines.{k}]\nmodel = {{ kind = 'chronos', {v} }}\n" for k, v in tables.items())
-    )
-    return folder / "c.toml"
-
-
-def history(length, seed=0, gaps=0.1):
-    random = np.random.default_rng(seed)
-    values = 30 + 10 * np.sin(np.arange(length) / 5 + seed) + random.normal(size=length)
-    values[2:-1][random.random(length - 3) < gaps] = np.nan
-    return values
-
-
-def stock(name, values, horizon):
-    context = torch.tensor(values, dtype=torch.float32)
-    pipeline = stock.loaded.get(name) or stock.loaded.setdefault(
-        name, chronos.BaseChronosPipeline.from_pretrained(name)
-    )
-    quantiles, _ = pipeline.predict_quantiles([context], prediction_length=horizon, quantile_levels=[0.5, 0.1, 0.9])
-    return quantiles[0].reshape(horizon, 3).numpy().T.clip(0 if np.nanmin(values) >= 0 else None)
-
-
-stock.loaded = {}
-
-
-def deviations_apart(result, expected, values):
-    return np.abs(np.array([result[column] for column in COLUMNS], float) - expected).max() / np.nanstd(values)
+    return write_config(folder, {"bolt": f"name = '{BOLT}'", "two": "name = 'two'", "three": "name = 'three'"})
 
 
 @pytest.mark.parametrize(("pipeline", "horizon"), [("bolt", 24), ("bolt", 150), ("two", 24), ("two", 100)])
@@ -151,12 +103,6 @@ def test_a_large_level_costs_no_accuracy_and_columns_stay_apart(config, device):
     assert result["flat_q0.9"] == [7.1] * 5
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("tf32", 0.01), ("bfloat16", 0.15)])
-def test_lower_precision_is_close(config, device, precision, tolerance):
-    result = only(series(history(300)), "step=1min", pipeline=precision, config=config, device=device)
-    assert deviations_apart(result, stock(BOLT, history(300), 24), history(300)) < tolerance
-
-
 def test_what_the_model_cannot_give_is_refused(config, device):
     request = {"config": config, "device": device}
     assert "0.05" in refusal(series([1, 2, 3]), "quantiles=0.05,0.9", pipeline="bolt", **request)
@@ -191,30 +137,6 @@ def test_the_model_flag_serves_forecasts(device):
             metrics = service.metrics()
             assert metrics("transfers_total", direction="h2d") == metrics("transfers_total", direction="d2h") == 1
             assert metrics("gpu_memory_high_water_bytes") >= metrics("gpu_memory_used_bytes") > 30e6  # the weights
-
-
-def promoted(days, horizon, seed=0):
-    """Sales that a promotion doubles, with rows for the days to forecast."""
-    random = np.random.default_rng(seed)
-    promo = (random.random(days + horizon) < 0.2).astype(float)
-    visits = 1e3 + 50 * random.normal(size=days + horizon)
-    sales = (20 + random.normal(size=days + horizon)) * (1 + promo)
-    sales[days:] = visits[days:] = np.nan
-    dates = pd.date_range("2025-01-01", periods=days + horizon)
-    return pd.DataFrame({"id": str(seed), "date": dates, "promo": promo, "sales": sales, "visits": visits})
-
-
-def stock_with_covariates(folder, frame, future, past, **settings):
-    known = frame[frame.sales.notna()]
-    task = {
-        "target": known.sales.to_numpy(),
-        "past_covariates": {name: known[name].to_numpy() for name in future + past},
-    }
-    task["future_covariates"] = {name: frame[name].to_numpy()[len(known) :] for name in future}
-    pipeline = chronos.BaseChronosPipeline.from_pretrained(folder)
-    horizon = len(frame) - len(known)
-    quantiles, _ = pipeline.predict_quantiles([task], horizon, quantile_levels=[0.5, 0.1, 0.9], **settings)
-    return quantiles[0][0].numpy().clip(0)
 
 
 @pytest.mark.parametrize("pipeline", ["two", "three"])

@@ -66,7 +66,7 @@ def test_a_dropped_model_stops_counting_against_the_gpu(tmp_path, kind):
     from evenstep.kernels.gpu_memory import GpuMemory
 
     if kind == "chronos":
-        from tests.models.test_chronos import BOLT
+        from tests.models.chronos_checkpoints import BOLT
 
         spec = spec_for(tmp_path, kind, name=BOLT)
     else:

@@ -35,3 +35,16 @@ def test_variables_that_others_use_are_not_warned_of(caplog):
     environment = {f"EVENSTEP_{name}": "1" for name in names}
     warn_of_unknown_variables(environment | {"EVENSTEP_GPU_PORT": "tcp://192.0.2.1:8000", "MAX_WAIT": "1"})
     assert caplog.records == []
+
+
+def test_the_model_precision_reaches_the_model_and_its_version():
+    exact, fast = (
+        load_settings({"model": "a/b"}, variables)[1].pipeline("forecast")
+        for variables in ({}, {"EVENSTEP_MODEL_PRECISION": "float16"})
+    )
+    assert (exact.model.precision, fast.model.precision) == ("float32", "float16")
+    assert exact.version != fast.version
+    with pytest.raises(SetupError, match=r"^--model-precision: .*'float16'"):
+        load_settings({"model": "a/b", "model_precision": "half"}, {})
+    with pytest.raises(SetupError, match="applies to --model"):
+        load_settings({"model_precision": "float16"}, {})

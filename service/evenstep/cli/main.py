@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     backup.add_argument("destination", type=Path, help="a new folder, which --data-dir can then name")
 
     bench = commands.add_parser("bench", help="find where the GPU starts to beat this machine's CPU")
-    _add_flags(bench, {name: Settings.model_fields[name] for name in ("device", "config", "model")})
+    _add_flags(bench, {name: Settings.model_fields[name] for name in ("device", "config", "model", "model_precision")})
     bench.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser
 

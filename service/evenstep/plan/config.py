@@ -91,11 +91,11 @@ class Config:
             raise UnknownPipelineError(f"there is no pipeline {quote(name)}; {suggestion(name, self.pipelines)}")
         return self.pipelines[name]
 
-    def forecasting_by(self, chronos_model: str) -> "Config":
+    def forecasting_by(self, chronos_model: str, precision: str = "float32") -> "Config":
         """This config, with its `forecast` pipeline served by a Chronos model of this hub name or folder."""
-        model, _ = _model("--model", {"kind": "chronos", "name": chronos_model}, Path.cwd())
+        model, _ = _model("--model", {"kind": "chronos", "name": chronos_model, "precision": precision}, Path.cwd())
         forecast = self.pipelines["forecast"]
-        forecast = _with_version(replace(forecast, model=model), (forecast.version, chronos_model))
+        forecast = _with_version(replace(forecast, model=model), (forecast.version, chronos_model, precision))
         return replace(self, pipelines=self.pipelines | {"forecast": forecast})
 
 

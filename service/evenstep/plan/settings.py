@@ -16,6 +16,7 @@ from evenstep.core.options import explain
 from evenstep.core.threads import usable_cores
 from evenstep.errors import SetupError, quote
 from evenstep.kernels.device import DEVICE_PATTERN
+from evenstep.models.chronos.spec import Precision
 from evenstep.plan.config import Config, load_config
 
 log = logging.getLogger(__name__)
@@ -87,6 +88,7 @@ class Settings(BaseModel):
     config: Path | None = Field(None, description="TOML file of pipelines")
     watch: bool = Field(False, description="reload when the config or a model's file changes")
     model: str | None = Field(None, description="hub name or folder of a Chronos model for the forecast pipeline")
+    model_precision: Precision = Field("float32", description="of --model; float16 is faster on a GPU, and less exact")
     data_dir: Path = Field(Path("evenstep-data"), description="folder of the streams, made when the first is")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
     cors_origins: Annotated[tuple[Annotated[str, AfterValidator(_origin)], ...], BeforeValidator(_split)] = Field(
@@ -150,7 +152,11 @@ def _with_underscores(table: Mapping[str, object]) -> dict[str, object]:
 
 
 def _with_model(config: Config, settings: Settings) -> Config:
-    return config.forecasting_by(settings.model) if settings.model else config
+    if settings.model:
+        return config.forecasting_by(settings.model, settings.model_precision)
+    if settings.model_precision != "float32":
+        raise SetupError("--model-precision applies to --model, which is not set; in a config, set a model's precision")
+    return config
 
 
 def warn_of_unknown_variables(environment: Mapping[str, str]) -> None:

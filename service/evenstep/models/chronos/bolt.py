@@ -2,21 +2,33 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 
 from evenstep.errors import InvalidInputError
-from evenstep.kernels.device import Device
+from evenstep.models.chronos.cuda_graphs import CudaGraphs, Shape
 from evenstep.models.chronos.families import Family
 from evenstep.models.chronos.model import ChronosModel, Inputs, in_chunks
 from evenstep.models.model import Call
-from evenstep.models.torch.context import TorchContext
+
+_GRAPH_SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)
+_GRAPH_CELLS = 1024 * 512
 
 
-def _bolt_forward(network: Any, contexts: Any) -> Any:
+def _stock_forward(network: Any, contexts: Any) -> Any:
     return network(context=contexts).quantile_preds.to(torch.float32)
+
+
+def _fuse_norms(network: Any) -> None:
+    """The same arithmetic in one kernel, not six."""
+    for layer in network.modules():
+        if type(layer).__name__ == "T5LayerNorm":
+            weight = layer.weight
+            eps = layer.variance_epsilon
+            layer.forward = partial(torch.nn.functional.rms_norm, normalized_shape=weight.shape, weight=weight, eps=eps)
 
 
 class Bolt(ChronosModel):
@@ -24,25 +36,20 @@ class Bolt(ChronosModel):
 
     family = Family.BOLT
 
-    def __init__(self, pipeline: Any, device: Device, torch_context: TorchContext, tf32: bool) -> None:
-        super().__init__(pipeline, device, torch_context, tf32)
-        # Not a method: a reference cycle would keep the weights and graphs after the model is dropped.
-        self._forward = partial(_bolt_forward, self._network)
-        self._graphs = None
-        if device.memory:
-            for layer in self._network.modules():  # the same arithmetic in one kernel, not six
-                if type(layer).__name__ == "T5LayerNorm":
-                    shape = layer.weight.shape
-                    eps = layer.variance_epsilon
-                    layer.forward = partial(
-                        torch.nn.functional.rms_norm, normalized_shape=shape, weight=layer.weight, eps=eps
-                    )
-
-            from evenstep.models.chronos.cuda_graphs import CudaGraphs
-
-            self._graphs = CudaGraphs(torch_context, device.memory, self._forward, self._lengths, tf32=tf32)
-            if device.memory.owns_process:  # a service must not stall on a new size of batch
-                self._graphs.capture_all()
+    def _prepare(self, pipeline: Any, forward: Callable[..., Any] | None) -> None:
+        network = forward or partial(_stock_forward, pipeline.model)
+        self._pass: Callable[[Any], Any] = partial(in_chunks, network)
+        if memory := self._device.memory:
+            _fuse_norms(pipeline.model)
+            self._pass = CudaGraphs(
+                self._torch_context,
+                memory,
+                network,
+                sizes=_GRAPH_SIZES,
+                most_cells=_GRAPH_CELLS,
+                usual=[Shape((length,)) for length in self._lengths],
+                tf32=self._tf32,
+            )
 
     def _check(self, call: Call) -> None:
         if call.future or call.past or call.holidays is not None:
@@ -55,10 +62,8 @@ class Bolt(ChronosModel):
             )
 
     def _scope(self, call: Call) -> contextlib.AbstractContextManager[object]:
-        return self._torch_context.on_stream() if self._graphs and call.length <= self._steps else super()._scope(call)
-
-    def _pass(self, contexts: Any) -> Any:
-        return self._graphs(contexts) if self._graphs else in_chunks(self._forward, contexts)
+        only_replays = self._device.memory and call.length <= self._steps
+        return self._torch_context.on_stream() if only_replays else super()._scope(call)
 
     def _predict(self, inputs: Inputs, horizon: int) -> Any:
         contexts = inputs.contexts

@@ -1,20 +1,34 @@
-"""A network of [series, length] captured as one CUDA graph for each bucket of both sizes.
+"""A network captured as one CUDA graph for each bucket of the number of series, and each shape of a series.
 
 A small transformer spends ten times as long launching kernels as running them. A graph launches them all at once.
 """
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from evenstep.kernels.gpu_memory import GpuMemory
 from evenstep.models.torch.context import TorchContext
 
-_SIZES = (1, 4, 16, 32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 768, 1024)
-_MOST_CELLS = 1024 * 512
+if TYPE_CHECKING:
+    from evenstep.kernels.gpu_memory import GpuMemory
+
 _SHARE_OF_LIMIT = 0.25
+# Each holds host and GPU memory, and clients choose the shapes. Further shapes run without a graph.
+_MOST_GRAPHS = 512
+
+
+class Shape(NamedTuple):
+    """One series' part of the network's first argument, and its other arguments."""
+
+    series: tuple[int, ...]
+    arguments: tuple[int, ...] = ()
+
+    @property
+    def cells(self) -> int:
+        return math.prod(self.series)
 
 
 class _Graph(NamedTuple):
@@ -30,63 +44,77 @@ class CudaGraphs:
     def __init__(
         self,
         torch_context: TorchContext,
-        memory: GpuMemory,
-        network: Callable[[Any], Any],
-        lengths: list[int],
+        memory: "GpuMemory",
+        network: Callable[..., Any],
         *,
+        sizes: Sequence[int],
+        most_cells: int,
+        usual: Sequence[Shape],
         tf32: bool,
     ) -> None:
+        """A graph takes one of `sizes` series, and `most_cells` in all. A service captures the `usual` shapes now."""
         self._torch_context = torch_context
         self._memory = memory
         self._network = network
-        self._lengths = lengths
+        self._sizes = sizes
         self._tf32 = tf32
         # Graphs run one at a time, so they share their working memory, their input and their output.
         self._pool = torch.cuda.graph_pool_handle()
-        self._graphs: dict[tuple[int, int], _Graph] = {}
+        self._graphs: dict[tuple[int, Shape], _Graph] = {}
+        largest = max(usual, key=lambda shape: shape.cells)
         with torch_context.running(tf32=tf32):
-            self._sources = torch.zeros(_MOST_CELLS, device=torch_context.device)
-            longest = self._sources[: 4 * lengths[-1]].view(4, -1)
-            self._results = network(longest).new_empty((_SIZES[-1], *network(longest).shape[1:]))
+            self._sources = torch.zeros(max(most_cells, largest.cells), device=torch_context.device)
+            self._results = self._sources.new_empty(0)
+            sample = self._sources.new_zeros((4, *largest.series))
+            network(sample, *largest.arguments)
         memory.start_batch()
         with torch_context.running(tf32=tf32):
-            network(longest)
-        self._bytes_per_cell = memory.batch_peak() / longest.numel()
+            network(sample, *largest.arguments)
+        self._bytes_per_cell = memory.batch_peak() / sample.numel()
         affordable = _SHARE_OF_LIMIT * memory.limit / max(self._bytes_per_cell, 1)
-        self._most_cells = max(min(_MOST_CELLS, affordable), lengths[-1])
+        self._most_cells = max(int(min(most_cells, affordable)), largest.cells)
+        if memory.owns_process:  # a service must not stall on a new size of batch
+            self._capture_all(usual)
 
-    def _sizes(self, length: int) -> list[int]:
-        return [size for size in _SIZES if size * length <= self._most_cells]
+    def _sizes_for(self, shape: Shape) -> Sequence[int]:
+        return self._sizes[: max(bisect_left(self._sizes, self._most_cells // shape.cells + 1), 1)]
 
-    def capture_all(self) -> None:
+    def _capture_all(self, shapes: Iterable[Shape]) -> None:
         """Largest first, so that the rest fit in the memory which that one leaves in the pool."""
-        shapes = [(size, length) for length in self._lengths for size in self._sizes(length)]
-        for shape in sorted(shapes, key=lambda shape: shape[0] * shape[1], reverse=True):
-            self._graph(*shape)
+        keys = [(size, shape) for shape in shapes for size in self._sizes_for(shape)]
+        for key in sorted(keys, key=lambda key: key[0] * key[1].cells, reverse=True):
+            self._capture(*key)
 
-    def _graph(self, size: int, length: int) -> _Graph:
-        if (size, length) not in self._graphs:
-            source = self._sources[: size * length].view(size, length)
-            result = self._results[:size]
-            graph = torch.cuda.CUDAGraph()
-            with self._torch_context.running(tf32=self._tf32):
-                self._network(source)  # libraries choose and load their kernels on first use, which capture forbids
-                torch.cuda.empty_cache()
-                graph.capture_begin(self._pool, capture_error_mode="thread_local")
-                try:
-                    result.copy_(self._network(source))
-                finally:
-                    graph.capture_end()
-            self._graphs[size, length] = _Graph(graph, source, result, int(self._bytes_per_cell * size * length))
-        return self._graphs[size, length]
+    def _capture(self, size: int, shape: Shape) -> _Graph:
+        source = self._sources[: size * shape.cells].view(size, *shape.series)
+        graph = torch.cuda.CUDAGraph()
+        with self._torch_context.running(tf32=self._tf32):
+            # Libraries choose and load their kernels on first use, which capture forbids.
+            result_shape = self._network(source, *shape.arguments).shape
+            if len(self._results) < result_shape.numel():
+                self._results = source.new_empty(max(result_shape.numel(), 2 * len(self._results)))
+            result = self._results[: result_shape.numel()].view(result_shape)
+            torch.cuda.empty_cache()
+            with self._torch_context.capturing(graph, self._pool):
+                result.copy_(self._network(source, *shape.arguments))
+        self._graphs[size, shape] = _Graph(graph, source, result, int(self._bytes_per_cell * source.numel()))
+        return self._graphs[size, shape]
 
-    def __call__(self, contexts: Any) -> Any:
-        """`contexts` has one of the lengths. The result may be overwritten by the next call."""
-        sizes = self._sizes(contexts.shape[1])
-        if len(contexts) > sizes[-1]:
-            return torch.cat([self(chunk).clone() for chunk in contexts.split(sizes[-1])])
-        graph = self._graph(sizes[bisect_left(sizes, len(contexts))], contexts.shape[1])
-        graph.source[: len(contexts)].copy_(contexts)  # rows are independent, so stale ones below do no harm
+    def __call__(self, series: Any, *arguments: int) -> Any:
+        """As the network. The result may be overwritten by the next call."""
+        count = len(series)
+        shape = Shape(series.shape[1:], arguments)
+        sizes = self._sizes_for(shape)
+        if count > sizes[-1]:
+            return torch.cat([self(chunk, *arguments).clone() for chunk in series.split(sizes[-1])])
+        size = sizes[bisect_left(sizes, count)]
+        graph = self._graphs.get((size, shape))
+        if graph is None:
+            if shape.cells > self._most_cells or len(self._graphs) >= _MOST_GRAPHS:
+                with self._torch_context.running(tf32=self._tf32):
+                    return self._network(series, *arguments)
+            graph = self._capture(size, shape)
+        graph.source[:count].copy_(series)  # series are independent, so stale ones below do no harm
         graph.graph.replay()
         self._memory.count_for_batch(graph.peak_bytes)
-        return graph.result[: len(contexts)]
+        return graph.result[:count]

@@ -15,12 +15,12 @@ from evenstep.core.budget import checkpoint
 from evenstep.errors import InvalidInputError
 from evenstep.kernels.device import Device
 from evenstep.models.chronos.families import Family
+from evenstep.models.chronos.layers import PATCH
 from evenstep.models.forecaster import outputs_of
 from evenstep.models.model import Call, Model
 from evenstep.models.partial_cells import hide_partial_cells
 from evenstep.models.torch.context import TorchContext
 
-_PATCH = 16
 # Contexts are padded to one of these. Each costs a CUDA graph for every size of batch.
 _GPU_LENGTHS = (64, 128, 192, 256, 288, 320, 352, 384, 416, 448, 512, 768, 1024, 1536, 2048, 4096, 8192)
 # Padding of about this many cells costs as much as one more pass through the network.
@@ -57,24 +57,33 @@ class ChronosModel(Model):
     family: ClassVar[Family]
     reads_scales: ClassVar[bool] = False
 
-    def __init__(self, pipeline: Any, device: Device, torch_context: TorchContext, tf32: bool) -> None:
-        self._pipeline = pipeline
-        self._network = pipeline.model
+    def __init__(
+        self,
+        pipeline: Any,
+        device: Device,
+        torch_context: TorchContext,
+        *,
+        forward: Callable[..., Any] | None = None,
+        tf32: bool = False,
+    ) -> None:
+        """With our own `forward` pass, nothing of the stock pipeline is kept."""
         self._device = device
         self._torch_context = torch_context
         self._tf32 = tf32
         self._levels: list[float] = list(pipeline.quantiles)
         self._steps: int = pipeline.model_prediction_length
-        lengths = _GPU_LENGTHS if device.memory else range(_PATCH, pipeline.model_context_length, _PATCH)
+        lengths = _GPU_LENGTHS if device.memory else range(PATCH, pipeline.model_context_length, PATCH)
         self._lengths = [length for length in lengths if length < pipeline.model_context_length]
         self._lengths.append(pipeline.model_context_length)
-        self._weight_count: int = self._network.num_parameters()
+        self._weight_count: int = pipeline.model.num_parameters()
         self._level_indices: dict[tuple[float, ...], Any] = {}
-
-    @property
-    def _block(self) -> int:
+        self._block = self._steps
         """The network predicts a multiple of this many cells."""
-        return self._steps
+        self._prepare(pipeline, forward)
+
+    @abstractmethod
+    def _prepare(self, pipeline: Any, forward: Callable[..., Any] | None) -> None:
+        """Keep what `_predict` needs, with no reference cycle: that would hold it after the model is dropped."""
 
     def _in_blocks(self, horizons: Array) -> Array:
         return -(-horizons // self._block) * self._block
@@ -117,7 +126,7 @@ class ChronosModel(Model):
         return 4 * shape.series * (length + call.length * len(self._levels) + covariates)
 
     def cpu_seconds(self, shape: BatchShape, series: Array, call: Call) -> float:
-        patches = shape.series * self._length_for(shape.cells // shape.series) / _PATCH
+        patches = shape.series * self._length_for(shape.cells // shape.series) / PATCH
         passes = 1 + len(self._levels) * ((call.length - 1) // self._steps)
         passes *= 1 + len(_covariate_columns(call))
         return len(call.inputs) * passes * patches * self._weight_count * _SECONDS_PER_WEIGHT_AND_PATCH
@@ -191,6 +200,8 @@ class ChronosModel(Model):
     def _by_horizon(self, batch: Batch, inputs: Inputs, longest: int) -> Any:
         """A forecast depends on how far the network is asked to go, so series of other horizons are run apart."""
         horizons = self._in_blocks(batch.host_series["horizon"])
+        if (horizons == longest).all():
+            return self._predict(inputs, longest)[..., :longest]
         forecasts = inputs.contexts.new_empty((len(horizons), len(self._levels), longest))
         for horizon in np.unique(horizons).tolist():
             members = np.flatnonzero(horizons == horizon)
@@ -205,12 +216,12 @@ def _covariate_columns(call: Call) -> tuple[int, ...]:
     return (*call.future, *call.past, *(() if call.holidays is None else (call.holidays,)))
 
 
-def in_chunks(network: Callable[[Any], Any], series: Any) -> Any:
+def in_chunks(network: Callable[..., Any], series: Any, *arguments: int) -> Any:
     """Run it on a few of these series at a time. Each is a context, or several with its covariates."""
     rows = math.prod(series.shape[1:-1])
     size = max(1, min(_EAGER_SERIES, _EAGER_CELLS // series.shape[-1]) // rows)
     results = []
     for chunk in series.split(size):
         checkpoint()
-        results.append(network(chunk))
+        results.append(network(chunk, *arguments))
     return torch.cat(results)

@@ -4,15 +4,22 @@ Each series is a group of its own. Series in one group would learn from each oth
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from evenstep.core.budget import checkpoint
+from evenstep.core.options import DEFAULT_HORIZON
 from evenstep.errors import InvalidInputError
+from evenstep.models.chronos.cuda_graphs import CudaGraphs, Shape
 from evenstep.models.chronos.families import Family
 from evenstep.models.chronos.model import ChronosModel, Inputs, in_chunks
 from evenstep.models.model import Call
+
+_GRAPH_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_GRAPH_CELLS = 2**17
 
 
 class _Multivariate(ChronosModel):
@@ -25,36 +32,48 @@ class _Multivariate(ChronosModel):
             )
 
 
+def _stock_forward(network: Any, cells: Any, length: int) -> Any:
+    count, width, _ = cells.shape
+    rows = cells.flatten(0, 1)
+    quantiles = network(
+        context=rows[:, :length],
+        group_ids=torch.arange(count, device=cells.device).repeat_interleave(width),
+        future_covariates=rows[:, length:] if width > 1 else None,
+        num_output_patches=(rows.shape[1] - length) // network.chronos_config.output_patch_size,
+    ).quantile_preds
+    return quantiles[::width].float()
+
+
 class Chronos2(_Multivariate):
     """A Chronos-2 network."""
 
     family = Family.CHRONOS_2
 
-    @property
-    def _block(self) -> int:
-        return int(self._network.chronos_config.output_patch_size)
+    def _prepare(self, pipeline: Any, forward: Callable[..., Any] | None) -> None:
+        self._block = pipeline.model.chronos_config.output_patch_size
+        self._pass: Callable[[Any, int], Any] = partial(in_chunks, forward or partial(_stock_forward, pipeline.model))
+        # The stock network waits for the GPU as it checks its input, which a graph cannot do.
+        if forward and (memory := self._device.memory):
+            ahead = self._in_blocks(min(DEFAULT_HORIZON, self._steps))
+            self._pass = CudaGraphs(
+                self._torch_context,
+                memory,
+                forward,
+                sizes=_GRAPH_SIZES,
+                most_cells=_GRAPH_CELLS,
+                usual=[Shape((1, length + ahead), (length,)) for length in self._lengths],
+                tf32=self._tf32,
+            )
 
     def _predict(self, inputs: Inputs, horizon: int) -> Any:
-        patches = math.ceil(horizon / self._block)
-        length = inputs.contexts.shape[1]
-
-        def forward(chunk: Any) -> Any:
-            """From [series, the target and its covariates, cells]."""
-            count, width, _ = chunk.shape
-            rows = chunk.flatten(0, 1)
-            quantiles = self._network(
-                context=rows[:, :length],
-                group_ids=torch.arange(count, device=chunk.device).repeat_interleave(width),
-                future_covariates=rows[:, length : length + horizon] if width > 1 else None,
-                num_output_patches=patches,
-            ).quantile_preds
-            return quantiles[::width].float()
-
-        targets = inputs.contexts[:, None]
-        if inputs.covariates is None:
-            return in_chunks(forward, targets)
-        targets = torch.nn.functional.pad(targets, (0, inputs.covariates.shape[2] - length), value=math.nan)
-        return in_chunks(forward, torch.cat([targets, inputs.covariates], dim=1))
+        count, length = inputs.contexts.shape
+        covariates = inputs.covariates
+        width = 1 if covariates is None else 1 + covariates.shape[1]
+        cells = inputs.contexts.new_full((count, width, length + self._in_blocks(horizon)), math.nan)
+        cells[:, 0, :length] = inputs.contexts
+        if covariates is not None:
+            cells[:, 1:, : length + horizon] = covariates[..., : length + horizon]
+        return self._pass(cells, length)
 
 
 class Chronos3(_Multivariate):
@@ -63,9 +82,9 @@ class Chronos3(_Multivariate):
     family = Family.CHRONOS_3
     reads_scales = True
 
-    @property
-    def _block(self) -> int:
-        return max(int(self._pipeline.model_output_patch_size // self._pipeline.upsampling_factor), 1)
+    def _prepare(self, pipeline: Any, forward: Callable[..., Any] | None) -> None:
+        self._pipeline = pipeline
+        self._block = max(int(pipeline.model_output_patch_size // pipeline.upsampling_factor), 1)
 
     def _predict(self, inputs: Inputs, horizon: int) -> Any:
         length = inputs.contexts.shape[1]

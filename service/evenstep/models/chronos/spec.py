@@ -13,6 +13,8 @@ from evenstep.models.forecaster import ForecasterSpec
 from evenstep.models.model import Columns, Model, OutputSchema, needing
 from evenstep.models.torch.spec import torch_wants_gpu
 
+Precision = Literal["float32", "float16", "tf32", "bfloat16"]
+
 
 def _folder_or_hub_name(name: str, info: ValidationInfo) -> str:
     assert info.context is not None
@@ -31,7 +33,7 @@ class ChronosSpec(ForecasterSpec):
     stays_on_one_device: ClassVar = True
 
     name: Annotated[str, AfterValidator(_folder_or_hub_name)]
-    precision: Literal["float32", "tf32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
 
     def describe(self, codes: tuple[int, ...], covariates: tuple[str, ...]) -> str:
         name = FAMILY_NAMES[Family(codes[0])]

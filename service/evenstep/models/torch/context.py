@@ -14,6 +14,8 @@ from evenstep.kernels.device import Device
 if TYPE_CHECKING:
     from evenstep.kernels.gpu_memory import GpuMemory
 
+_CAPTURE_STREAMS: list[Any] = []  # never destroyed, since PyTorch's allocator may use one after its model has gone
+
 
 class TorchContext:
     """The device, stream and memory account of one PyTorch model. Make it while the device's stream is current."""
@@ -26,6 +28,7 @@ class TorchContext:
             torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # PyTorch ignores a cgroup's quota
             return
         self._stream = torch.cuda.ExternalStream(device.xp.cuda.get_current_stream().ptr, self.device)
+        self._capture_stream: Any = None
         self._memory.on_release("torch", partial(_release_cache, self._memory, self.device))
         self._memory.track(self)
 
@@ -46,6 +49,23 @@ class TorchContext:
                 stack.enter_context(_precision(tf32))
                 stack.enter_context(_accounted(self._memory, self.device))
             yield
+
+    @contextlib.contextmanager
+    def capturing(self, graph: Any, pool: Any) -> Iterator[None]:
+        """Record what PyTorch and CuPy launch into this graph.
+
+        Destroying a graph frees cuBLAS's workspace for the stream that captured it, which every graph from that
+        stream uses. So each model captures on a stream of its own.
+        """
+        if self._capture_stream is None:
+            self._capture_stream = self._xp.cuda.Stream(non_blocking=True)
+            _CAPTURE_STREAMS.append(self._capture_stream)
+        with self._capture_stream, torch.cuda.stream(torch.cuda.ExternalStream(self._capture_stream.ptr, self.device)):
+            graph.capture_begin(pool, capture_error_mode="thread_local")
+            try:
+                yield
+            finally:
+                graph.capture_end()
 
 
 @contextlib.contextmanager

@@ -35,7 +35,8 @@ def built_in(device: str) -> None:
         if engine.gpu:
             on_gpu = Trial(engine, "cuda", table, pipeline, step="1min")
             require_equal(on_gpu.columns(), pd.DataFrame(on_cpu.columns()))
-            report(f"{pipeline}, 3,000 series: GPU", gpu_ms := median_ms(on_gpu, 30), "ms")
+            gpu_ms = median_ms(on_gpu, 30)
+            report(f"{pipeline}, 3,000 series: GPU", gpu_ms, "ms", at_most=15 if pipeline == "forecast" else None)
             report(f"{pipeline}: GPU against CPU", cpu_ms / gpu_ms, "times", at_least=5)
 
 

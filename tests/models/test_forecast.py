@@ -193,6 +193,32 @@ def test_noise_is_not_taken_for_a_season(device):
     assert np.mean([np.std(result["value_forecast"]) for result in results]) < 2.5  # each hour's mean would vary by 5.8
 
 
+@pytest.mark.parametrize("wild", [0, 5000])
+@pytest.mark.parametrize("cell", [100, -26, -3, -1])
+def test_one_wild_reading_neither_comes_back_nor_widens_the_band(device, cell, wild):
+    values = daily_cycle(240)
+    clean = forecast(values, device)
+    values[cell] = wild
+    np.testing.assert_allclose(forecast(values, device), clean, atol=3)
+
+
+def test_a_yearly_peak_that_slips_by_a_week_is_no_spike(device):
+    values = np.random.default_rng(0).normal(100, 2, 130)
+    values[[46, 99]] = 400
+    assert forecast(values, device, "season=52")[0][20:22].min() > 125
+
+
+def test_a_jump_that_ends_a_wandering_series_is_its_new_level(device):
+    values = 100 + np.random.default_rng(0).normal(size=200).cumsum()
+    values[-1] += 30
+    assert forecast(values, device, "season=1")[0][0] > values[-1] - 10
+
+
+def test_a_few_scattered_readings_are_not_taken_for_a_trend(device):
+    point, _, _ = yearly([5.0, 7, 6], device)
+    assert ((point > 5.5) & (point < 6.5)).all()
+
+
 def weekly_cycle(times):
     return np.where(times.day_of_week < 5, 100.0, 70.0) + 10 * (times.hour // 6)
 
@@ -275,6 +301,7 @@ def test_bad_options(query, mention):
 @pytest.mark.parametrize("options", [{"season": 7}, {"season": 100, "horizon": 300, "fill": "zero"}, {"season": 1}, {}])
 def test_both_devices_agree(options):
     frame = ragged_frame(0, ids=30, minutes=(1, 3, 5, 40, 257, 900, 12_000), columns=("x", "y"))
+    frame.loc[::97, "y"] *= 50
     assert_same(*(transform(frame, "forecast", step="1min", device=device, **options) for device in ("cuda", "cpu")))
 
 

@@ -111,6 +111,12 @@ WHITENINGS = 3  # gains that are tried for the level beneath a regression, each 
 COLLINEAR = 1e-8  # a regressor is left out if less than this share of its variance is its own
 LEAST_T_SQUARED = 4.0  # an effect within two standard errors of zero is left out
 
+# Spikes.
+SPIKE_STEPS = 4.0  # mean steps from cell to cell, by which a spike passes all that it is compared with
+SPIKE_SEASONS = 2  # to either side, in which its phase is among those
+SLIPPING_SEASON = 52  # from here on a peak may come a cell early or late, as a year has no whole number of weeks
+MOST_WANDER = 1.15  # the change over two seasons against that over one. It is 1 for noise and 1.41 for a random walk
+
 # Seasons.
 BACKFITS = 3  # rounds for two seasons, unless one divides the other
 LEAST_SEASON_EVIDENCE = 3.0  # twice the log of the likelihood ratio, against noise alone
@@ -125,6 +131,7 @@ FAR_SHARE = 0.55  # of a score, for the errors up to the reach. The rest is for 
 EVIDENCE = 1.2
 EVIDENCE_POWER = 0.6
 INTERMITTENT_EVIDENCE = 8.0  # times as much, since such errors are nearly independent
+SLOPE_T_SQUARED = 2.0  # the history's slope is shrunk by this over its t-statistic squared, as AIC charges for it
 SURE_REPEATS = 8  # from here on, an exact line is trusted to cross 0
 
 # A row is (beta, phi, drift), and the prior weights on the plain and the logarithmic scale.

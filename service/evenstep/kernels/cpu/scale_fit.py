@@ -1,4 +1,4 @@
-"""One forecast of a series, on the plain or the logarithmic scale: effects, then seasons, then smoothing."""
+"""One forecast of a series, on the plain or the logarithmic scale: effects, spikes, seasons, then smoothing."""
 
 import math
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from evenstep.kernels.cpu.launch import internal
 from evenstep.kernels.cpu.profiles import remove_seasons
 from evenstep.kernels.cpu.regression import Regressors, add_effects, fit_effects, used_covariates
 from evenstep.kernels.cpu.smoothing import NEAR, average_next, mean_trend, skip_seasons, smooth, start_smoothers, weigh
+from evenstep.kernels.cpu.spikes import trim_spikes
 
 
 class ScaleFit(NamedTuple):
@@ -43,6 +44,8 @@ def fit_scale(
     """Forecast the horizon's last cells from `values`, which this overwrites."""
     effects = fit_effects(history, regressors, values)
     add_effects(regressors, effects, -1.0, in_logs, 0, values)
+    if not is_intermittent:
+        trim_spikes(history, values)
     profile = np.zeros(history.season)
     long_profile = np.zeros(history.long_season)
     of_season, of_long_season = remove_seasons(history, values, profile, long_profile)

@@ -18,6 +18,7 @@ from evenstep.kernels.constants import (
     EXACT,
     FAR_SHARE,
     INTERMITTENT_EVIDENCE,
+    SLOPE_T_SQUARED,
 )
 from evenstep.kernels.cpu.history import History, phases_of, reach_of, recency
 from evenstep.kernels.cpu.launch import inlined, internal, reordered
@@ -41,21 +42,32 @@ class Smoothers(NamedTuple):
 
 @internal
 def _slopes(values: Array) -> tuple[float, float]:
-    """By least squares, which suits noise about a line, and from end to end, which suits a random walk."""
+    """By least squares, which suits noise about a line, and from end to end, which suits a random walk.
+
+    Both are shrunk by what noise explains of the first, or a few scattered readings would make a trend.
+    """
     count = 0
     times = 0.0
+    total = 0.0
     for t in range(len(values)):
         if values[t] == values[t]:
             count += 1
             times += t
+            total += values[t]
     middle = times / count
+    mean = total / count
     rise = 0.0
     run = 0.0
+    squares = 0.0
     for t in range(len(values)):
         if values[t] == values[t]:
-            rise += (t - middle) * values[t]
+            rise += (t - middle) * (values[t] - mean)
             run += (t - middle) ** 2
-    return rise / run, (values[-1] - values[0]) / (len(values) - 1)
+            squares += (values[t] - mean) ** 2
+    explained = rise * rise / run
+    noise = SLOPE_T_SQUARED * max(squares - explained, 0.0) / max(count - 3, 1)
+    kept = 1 - noise / explained if explained > noise else 0.0
+    return kept * rise / run, kept * (values[-1] - values[0]) / (len(values) - 1)
 
 
 @internal

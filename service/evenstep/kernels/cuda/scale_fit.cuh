@@ -33,6 +33,7 @@ __device__ __noinline__ ScaleFit fit_scale(const History& history, const Regress
     fit_effects(history, regressors, values, space.work, space.rows, effects);
     FOR_SHARE(t, length) values[t] = regressors.with_effects(values[t], effects, -1, t, in_logs);
   }
+  if (!is_intermittent) trim_spikes(history, values, space.work);
   double* profile = space.profiles;
   double* long_profile = profile + history.season;
   SeasonParameters seasons = remove_seasons(history, values, profile, long_profile, space.work);

@@ -5,17 +5,30 @@ struct TracedState { double level, trend, residual, seasonal, echo, scale; };
 
 __device__ Slopes slopes_of(const History& history, const double* values) {
   double times = 0;
-  FOR_SHARE(t, history.length) times += isnan(values[t]) ? 0 : t;
-  double middle = Candidates::reduce(times, Sum()) / history.readings;
-  double rise = 0;
-  double run = 0;
+  double total = 0;
   FOR_SHARE(t, history.length) {
     if (isnan(values[t])) continue;
-    rise += (t - middle) * values[t];
+    times += t;
+    total += values[t];
+  }
+  double middle = Candidates::reduce(times, Sum()) / history.readings;
+  double mean = Candidates::reduce(total, Sum()) / history.readings;
+  double rise = 0;
+  double run = 0;
+  double squares = 0;
+  FOR_SHARE(t, history.length) {
+    if (isnan(values[t])) continue;
+    rise += (t - middle) * (values[t] - mean);
     run += (t - middle) * (t - middle);
+    squares += (values[t] - mean) * (values[t] - mean);
   }
   rise = Candidates::reduce(rise, Sum());
-  return {rise / Candidates::reduce(run, Sum()), (values[history.length - 1] - values[0]) / (history.length - 1)};
+  run = Candidates::reduce(run, Sum());
+  squares = Candidates::reduce(squares, Sum());
+  double explained = rise * rise / run;
+  double noise = SLOPE_T_SQUARED * fmax(squares - explained, 0.0) / max(history.readings - 3, 1);
+  double kept = explained > noise ? 1 - noise / explained : 0;
+  return {kept * rise / run, kept * (values[history.length - 1] - values[0]) / (history.length - 1)};
 }
 
 // This thread's candidate. Its methods are for that thread alone.

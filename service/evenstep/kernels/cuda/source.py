@@ -12,7 +12,15 @@ from evenstep.kernels.device import CODES
 # Without fused multiply-adds, the same arithmetic rounds the same way as on the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _HEADERS = ("common.cuh", "angles.cuh", "summaries.cuh", "seasons.cuh", "measures.cuh", "limits.cuh")
-_FORECAST_HEADERS = ("history.cuh", "profiles.cuh", "regression.cuh", "smoothing.cuh", "bands.cuh", "scale_fit.cuh")
+_FORECAST_HEADERS = (
+    "history.cuh",
+    "profiles.cuh",
+    "regression.cuh",
+    "spikes.cuh",
+    "smoothing.cuh",
+    "bands.cuh",
+    "scale_fit.cuh",
+)
 
 
 def _constant(name: str, value: object) -> str:

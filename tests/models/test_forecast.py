@@ -57,6 +57,12 @@ def test_bands_are_ordered_and_cover_about_what_they_claim(device):
     assert np.abs(point - future).mean() < 2
 
 
+def test_equal_series_get_equal_forecasts_to_the_last_digit(device):
+    body = {"series": [hourly(daily_cycle(400), str(number)) for number in range(100)]}
+    results = run(body, pipeline="forecast", device=device).values()
+    assert len({tuple(result["value_q0.9"]) for result in results}) == 1
+
+
 def test_the_season_can_be_set(device):
     values = np.arange(70) % 5 * 1.0
     np.testing.assert_allclose(forecast(values, device, "season=5&horizon=5")[0], [0, 1, 2, 3, 4], atol=1e-9)

@@ -203,6 +203,8 @@ def test_rows_that_look_like_covariates_get_a_hint(service):
     assert hint(json=series([1, 2, None])) is hint(json=series({"y": [1, None, 2], "promo": [0, 0, 1]})) is None
     with pytest.warns(EmptyTargetWarning, match="future_columns=price"):
         assert "price_forecast" in transform(planned(), "forecast")
+    with pytest.warns(EmptyTargetWarning, match="name their covariates"):
+        transform(planned().assign(price="low"), "forecast", id_column="id")
 
 
 @pytest.mark.parametrize("more", [{}, {"backtest": 2, "backtest_step": 3}, {"backtest": 2, "only": "scores"}])

@@ -51,5 +51,5 @@ def find_empty_targets(readings: Readings, query: Query) -> EmptyTargets | None:
 def warn_of_empty_targets(readings: Readings, query: Query) -> None:
     """For a caller of `transform` or a client, who sees no header. Only the clearest cases are worth a warning."""
     found = find_empty_targets(readings, query)
-    if found and found.rows > 1 and found.others:
+    if found and found.rows > 1 and (found.others or readings.ignored):
         warnings.warn(EmptyTargetWarning(found.advice()), stacklevel=3)

@@ -52,7 +52,10 @@ def uncounted(function: Function) -> Function:
 
 
 def reordered(function: Function) -> Function:
-    """For a plain sum, which can use vector instructions only if its terms may be added in another order."""
+    """For a plain sum, which can use vector instructions only if its terms may be added in another order.
+
+    Its loop must store nothing, or the order would depend on how near its arrays happen to lie in memory.
+    """
     return cast(Function, numba.njit(function, nogil=True, cache=True, fastmath={"reassoc"}))
 
 

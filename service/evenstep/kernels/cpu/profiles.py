@@ -89,19 +89,25 @@ def _move_means(rest: Array, phases: Array, profile: Array) -> float:
 
 
 @reordered
+def _squared_distance(first: Array, second: Array) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += (first[i] - second[i]) ** 2
+    return total
+
+
+@internal
 def _blur(values: Array, width: int, blurred: Array) -> float:
     """Average each value with those `width` to either side, round the ends. Gives the sum of squares that this removes.
 
     A width of 0 removes everything.
     """
     count = len(values)
-    removed = 0.0
     for i in range(count):
         before = unsigned(i - width if i >= width else i - width + count)
         after = unsigned(i + width if i + width < count else i + width - count)
         blurred[i] = 0.5 * values[i] + 0.25 * (values[before] + values[after]) if width else 0.0
-        removed += (values[i] - blurred[i]) ** 2
-    return removed
+    return _squared_distance(values, blurred)
 
 
 @internal

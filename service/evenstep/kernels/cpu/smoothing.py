@@ -200,11 +200,16 @@ def skip_seasons(smoothers: Smoothers, count: int) -> None:
             by_phase[phase, ECHO + c] *= of_echo
 
 
-@reordered
+@internal
 def average_next(state: Array, seasonal: Array) -> tuple[float, float]:
     """Move every candidate on by one cell. Gives the weighted mean and variance of their forecasts."""
     for c in range(CANDIDATE_COUNT):
         state[_FORECAST + c] = predict(state, seasonal, c)
+    return _weighted_moments(state)
+
+
+@reordered
+def _weighted_moments(state: Array) -> tuple[float, float]:
     mean = 0.0
     for c in range(CANDIDATE_COUNT):
         mean += state[_WEIGHT + c] * state[_FORECAST + c]

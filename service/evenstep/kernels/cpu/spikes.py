@@ -1,6 +1,5 @@
 """Lone wild readings, which would otherwise come back in each season of a forecast and widen its band."""
 
-
 from evenstep.core.arrays import Array
 from evenstep.kernels.constants import MOST_WANDER, SLIPPING_SEASON, SPIKE_SEASONS, SPIKE_STEPS
 from evenstep.kernels.cpu.history import History

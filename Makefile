@@ -7,6 +7,8 @@ endif
 # More extras, such as `make serve EXTRAS=chronos ARGS='--model amazon/chronos-bolt-small'`.
 EXTRAS ?=
 ARGS ?=
+# The linter of the page's code, which .ci/install-programs installs.
+BIOME ?= $(firstword $(wildcard build/tools/bin/biome) biome)
 
 BIN := $(VENV)/bin
 comma := ,
@@ -32,6 +34,7 @@ lint: $(call installed,dev)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -44,6 +44,9 @@ def _add_flags(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInf
         flag = f"--{name.replace('_', '-')}"
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if flag in _SWITCHES else {}
         parser.add_argument(flag, default=argparse.SUPPRESS, help=text, metavar="X", **switch)
+        if default is True:
+            off: dict[str, Any] = {"action": "store_const", "const": "false", "help": f"do not {field.description}"}
+            parser.add_argument(f"--no-{flag[2:]}", dest=name, default=argparse.SUPPRESS, **off)
 
 
 def _add_input_flags(parser: argparse.ArgumentParser, pipeline: str) -> None:

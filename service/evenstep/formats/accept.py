@@ -8,6 +8,8 @@ MediaType = TypeVar("MediaType", bound=str)
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.?)*"?', re.DOTALL)
 _is_weight = re.compile(r"\d+(?:\.\d*)?|\.\d+", re.ASCII).fullmatch
+accepts_gzip = re.compile(r"\bgzip\b(?! *; *q=0(\.0*)? *(,|$))").search
+"""Of an `Accept-Encoding` header."""
 
 
 def choose_media(accept: str, offered: Sequence[MediaType]) -> MediaType:

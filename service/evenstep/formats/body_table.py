@@ -7,7 +7,8 @@ import pyarrow as pa
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.formats.columns import Column
-from evenstep.formats.long_table import TextSource, read_table
+from evenstep.formats.long_table import TextSource, read_with_roles
+from evenstep.formats.roles import Roles
 from evenstep.formats.stated_zones import zone_of_type
 
 
@@ -22,9 +23,12 @@ class BodyTable(NamedTuple):
     """The zone of its times, if the format states one apart from them."""
 
     def read(self, options: Options, faults: Faults) -> Readings:
+        return self.read_with_roles(options, faults)[0]
+
+    def read_with_roles(self, options: Options, faults: Faults) -> tuple[Readings, Roles]:
         if self.time_unit:
             options = options.model_copy(update={"time_unit": self.time_unit})
-        readings = read_table(self.columns, options, faults, self.text)
+        readings, roles = read_with_roles(self.columns, options, faults, self.text)
         if self.zone is not None:
             readings.zone = zone_of_type(pa.timestamp("s", self.zone))
-        return readings
+        return readings, roles

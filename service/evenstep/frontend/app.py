@@ -16,6 +16,7 @@ from evenstep.errors import InvalidInputError, UnavailableError
 from evenstep.frontend.docs_routes import docs_routes
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_routes import inference_routes
+from evenstep.frontend.inspection import INSPECTION_ROUTES, add_inspection
 from evenstep.frontend.openapi import add_pipelines, describe, problem_replies
 from evenstep.frontend.reload_routes import reload_routes
 from evenstep.frontend.stream_openapi import add_streams
@@ -23,6 +24,7 @@ from evenstep.frontend.stream_routes import is_stream_root, stream_routes
 from evenstep.http.errors import HttpError
 from evenstep.metrics.exposition import exposition
 from evenstep.plan.config import Config
+from evenstep.ui.routes import ui_routes
 
 _LIMIT_SETTINGS = ("max_", "timeout_ms", "batch_timeout_ms")
 _ROUTING_CODES = {404: "unknown_route", 405: "method_not_allowed"}
@@ -44,6 +46,8 @@ def build_app(front_end: FrontEnd) -> FastAPI:
             raise error
         if request.scope["path"].removeprefix("/v1/pipelines/") in front_end.config.pipelines:
             raise HttpError(405, "method_not_allowed", "a pipeline takes POST", {"Allow": "POST"})
+        if request.scope["path"] in INSPECTION_ROUTES:
+            raise HttpError(405, "method_not_allowed", "it takes POST, with a body", {"Allow": "POST"})
         if is_stream_root(request.scope["path"]) and error.status_code == 405:
             raise HttpError(405, "method_not_allowed", error.detail, {"Allow": "DELETE, GET, HEAD, POST, PUT"})
         code = _ROUTING_CODES.get(error.status_code, "malformed_body")
@@ -92,10 +96,12 @@ def build_app(front_end: FrontEnd) -> FastAPI:
     app.include_router(reload_routes(front_end.reloads))
     app.include_router(stream_routes(front_end))
     app.include_router(docs_routes())
+    if settings.ui:
+        app.include_router(ui_routes())
 
     @lru_cache(maxsize=1)
     def openapi(config: Config) -> dict[str, Any]:
-        document = get_openapi(title=app.title, version=app.version, routes=app.routes)
+        document = add_inspection(get_openapi(title=app.title, version=app.version, routes=app.routes))
         return add_pipelines(add_streams(document), list(config.pipelines.values()), keyed=bool(settings.api_keys))
 
     app.openapi = lambda: openapi(front_end.config)  # type: ignore[method-assign]

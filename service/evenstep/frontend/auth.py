@@ -12,8 +12,11 @@ from evenstep.errors import ForbiddenError, UnauthorizedError
 from evenstep.frontend.cors import Cors
 from evenstep.frontend.docs_routes import DOCS_FILES
 from evenstep.http.request import HttpRequest
+from evenstep.ui.routes import UI_PATHS
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready", *DOCS_FILES})
+OPEN_PATHS = frozenset(
+    {"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready", *DOCS_FILES, *UI_PATHS}
+)
 """These need no key."""
 
 

@@ -7,6 +7,7 @@ from evenstep.core.options import Options
 from evenstep.formats.media import Media
 from evenstep.frontend.auth import OPEN_PATHS
 from evenstep.frontend.problems import PROBLEM_TYPE
+from evenstep.models.specs import KINDS
 from evenstep.plan.config import Pipeline
 from evenstep.plan.samples import required_columns
 
@@ -126,7 +127,13 @@ def describe(pipeline: Pipeline) -> Schema:
         options["only"] |= {"enum": ["anomalies"], "description": "Return only flagged rows."}
     for name, value in pipeline.options.items():
         options[name] = {"description": options[name]["description"], "fixed": value}
-    return {"name": pipeline.name, "description": pipeline.description, "version": pipeline.version, "options": options}
+    return {
+        "name": pipeline.name,
+        "description": pipeline.description,
+        "model": next((kind for kind, spec in KINDS.items() if type(pipeline.model) is spec), None),
+        "version": pipeline.version,
+        "options": options,
+    }
 
 
 def _examples(pipeline: Pipeline) -> tuple[Schema, str]:

@@ -13,6 +13,7 @@ from evenstep.frontend.cors import Cors
 from evenstep.frontend.front_end import FrontEnd
 from evenstep.frontend.inference_codec import InferenceCodec
 from evenstep.frontend.inference_routes import check_version
+from evenstep.frontend.inspection import INSPECTION_ROUTES
 from evenstep.frontend.pipeline_request import Codec, run_pipeline_request
 from evenstep.frontend.problems import send_problem
 from evenstep.frontend.reload_routes import is_reload_path
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 _PIPELINES_PREFIX = "/v1/pipelines/"
 _match_infer_path = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer").fullmatch
 _STREAMS = Pipeline(STREAMS_PIPELINE)
+_UNCOUNTED = Pipeline(UNKNOWN_PIPELINE)  # whose stages have no metric
 _SHEDDING_STATUSES = (429, 503)
 
 
@@ -55,6 +57,8 @@ class Router:
             _log_request(request, 204, None, 0.0)
         elif request.path.startswith(STREAMS_PREFIX):
             await self._run_stream_route(request)
+        elif request.method == b"POST" and request.path in INSPECTION_ROUTES:
+            await self._run_inspection(request)
         else:
             await self._run_app(request, is_admin=request.method == b"POST" and bool(is_reload_path(request.path)))
 
@@ -108,6 +112,19 @@ class Router:
         metrics.add(("requests_total", str(status)))
         metrics.observe(("request_duration_seconds",), seconds)
         _log_request(request, status, code, seconds, pipeline=STREAMS_PIPELINE)
+
+    async def _run_inspection(self, request: HttpRequest) -> None:
+        """It has a pipeline request's limits, but runs no pipeline, so it counts in none's metrics."""
+        began_s = perf_counter()
+        status = 200
+        code = None
+        try:
+            self._keys.check(request)
+            with RequestContext(self._front_end, request, _UNCOUNTED) as context:
+                await INSPECTION_ROUTES[request.path](context)
+        except (Exception, asyncio.CancelledError) as error:
+            status, code = send_problem(request, error)
+        _log_request(request, status, code, perf_counter() - began_s)
 
     async def _run_app(self, request: HttpRequest, *, is_admin: bool = False) -> None:
         """`is_admin` is for a request that creates, deletes or reloads."""

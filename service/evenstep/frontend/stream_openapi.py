@@ -30,9 +30,12 @@ def add_streams(document: Schema) -> Schema:
     paths[root]["post"] = _operation("append", summary, {"close": close} | _options(sorted(APPEND_OPTIONS)), table)
     paths[root]["post"]["requestBody"] = pipeline["requestBody"]
 
-    options = {"id": _IDS, "open": _SWITCH | {"description": "Only those that last."}} | _options(
-        ["since", "time_format"]
-    )
+    options = {
+        "id": _IDS,
+        "open": _SWITCH | {"description": "Only those that last."},
+        "limit": {"type": "integer", "minimum": 1, "description": "Only so many, those that started last."},
+        **_options(["since", "time_format"]),
+    }
     paths[f"{root}/events"] = {"get": _operation("list_events", "A stream's events", options, table)}
 
     run = _operation(

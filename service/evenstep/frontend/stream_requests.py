@@ -5,10 +5,10 @@ import gzip
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from evenstep.core.batch import OutputBuffer
 from evenstep.core.names import Names
@@ -16,6 +16,7 @@ from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
 from evenstep.errors import InvalidInputError, quote, suggestion
+from evenstep.formats.accept import accepts_gzip
 from evenstep.formats.hidden_series import require_settled_id
 from evenstep.formats.media import Media, reply_media
 from evenstep.frontend.context import AnyJob, Reply, RequestContext
@@ -33,15 +34,15 @@ from evenstep.streams.definition import APPEND_OPTIONS, REPLY_OPTIONS, check_nam
 from evenstep.streams.exposition import CONTENT_TYPE
 
 STREAMS_PREFIX = "/v1/streams/"
-EVENT_OPTIONS = ("since", "id", "open", "time_format", "tz")
+EVENT_OPTIONS = ("since", "id", "open", "limit", "time_format", "tz")
 Route = Callable[[RequestContext, str], Awaitable[int]]
 """Answers a request on the stream of this name, and gives the status."""
 
 _GRID_OPTIONS = ("step", "tz", "origin", "snap", "agg")
 _MOST_VALUES_ENCODED_ON_THE_LOOP = 2**13
 _SWITCH = TypeAdapter(bool)
+_LIMIT: TypeAdapter[int | None] = TypeAdapter(Annotated[int | None, Field(ge=1, lt=2**62)])
 _TIMES_ONLY = Pipeline("events")
-_accepts_gzip = re.compile(r"\bgzip\b(?! *; *q=0(\.0*)? *(,|$))").search
 _match_pipeline_path = re.compile(r"/pipelines/([^/]+)").fullmatch
 
 
@@ -122,10 +123,11 @@ async def _events(context: RequestContext, stream: str) -> int:
         detail = f"option {quote(name)}: unknown name; {suggestion(name, EVENT_OPTIONS)}"
         raise InvalidInputError(detail, code="unknown_option", option=name)
     only_open = _switch(asked, "open")
+    limit = _limit(asked)
     settled = await context.front_end.streams.call(GetOptions(stream))
     zone = (settled.options | context.front_end.config.pipeline(settled.pipeline).options).get("tz")
     query = cached_query(_TIMES_ONLY, ({"tz": zone} if zone else {}) | asked).in_zone(settled.zone)
-    rows = await context.front_end.streams.call(ListEvents(stream, ids, query.since, only_open))
+    rows = await context.front_end.streams.call(ListEvents(stream, ids, query.since, only_open, limit))
     return await _send_table(context, _result(rows), query.options)
 
 
@@ -133,7 +135,7 @@ async def _scrape(context: RequestContext, stream: str) -> int:
     request = context.request
     body = await context.front_end.streams.call(ScrapeStream(stream))
     headers = b"content-type: %b\r\nvary: Accept-Encoding\r\n" % CONTENT_TYPE.encode()
-    if _accepts_gzip(request.header(b"accept-encoding")):
+    if accepts_gzip(request.header(b"accept-encoding")):
         body = await asyncio.to_thread(gzip.compress, body, 1)
         headers += b"content-encoding: gzip\r\n"
     request.respond(200, headers, body)
@@ -236,6 +238,16 @@ def _switch(options: dict[str, Any], name: str) -> bool:
     except ValueError:
         detail = f"option {quote(name)}: should be true or false (got {quote(text)})"
         raise InvalidInputError(detail, code="invalid_option", option=name) from None
+
+
+def _limit(options: dict[str, Any]) -> int | None:
+    """Takes it out of the options."""
+    text = options.pop("limit", None)
+    try:
+        return _LIMIT.validate_python(text)
+    except ValueError:
+        detail = f"option 'limit': should be a whole number from 1 (got {quote(text)})"
+        raise InvalidInputError(detail, code="invalid_option", option="limit") from None
 
 
 _POST_ROUTES: dict[str, Route] = {

@@ -26,6 +26,7 @@ _LIMITS = Limits()
 _POLICY = BatchPolicy()
 Bytes = Annotated[ByteSize, Field(gt=0)]
 _match_origin = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?").fullmatch
+_is_base_url = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w.~%/+-]*)?", re.ASCII).fullmatch
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PREFIX = "EVENSTEP_"
 # Those of the clients and the tests, and those that Kubernetes sets for a Service named evenstep or evenstep-*.
@@ -55,6 +56,12 @@ def _origin(text: str) -> str:
     if port is None or int(port) == _DEFAULT_PORTS.get(scheme):
         return f"{scheme}://{host}"
     return f"{scheme}://{host}:{int(port)}"
+
+
+def _external_url(text: str) -> str:
+    if not _is_base_url(text):  # it is not quoted, as it may hold a password
+        raise ValueError("it is not a URL such as https://example.com/evenstep, in ASCII with no password or query")
+    return text.rstrip("/")
 
 
 class Settings(BaseModel):
@@ -93,6 +100,10 @@ class Settings(BaseModel):
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
     cors_origins: Annotated[tuple[Annotated[str, AfterValidator(_origin)], ...], BeforeValidator(_split)] = Field(
         (), description="comma-separated origins whose web pages may call the service, or *"
+    )
+    ui: bool = Field(True, description="serve the page at /ui")
+    external_url: Annotated[str, AfterValidator(_external_url)] | None = Field(
+        None, description="where browsers reach the service, for the links in alerts; its own address by default"
     )
     api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split)] = ()
     admin_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split)] = ()

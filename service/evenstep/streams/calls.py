@@ -113,6 +113,8 @@ class ListEvents(Call[Rows]):
     ids: list[str]
     since: int | None
     only_open: bool
+    limit: int | None = None
+    """Only so many, those that started last."""
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from evenstep.streams.metrics import StreamMetrics
 from evenstep.streams.outputs import OutputMetrics
 from evenstep.streams.plan import Plan
 from evenstep.streams.store.database import Database
+from evenstep.ui.links import page_url
 
 _FOLDING_THREADS = 2
 _SHARE_OF_MEMORY = 0.5
@@ -28,6 +29,7 @@ class Context:
 
     def __init__(self, settings: Settings, database: Database, shared_metrics: SharedMetrics) -> None:
         self.settings = settings
+        self.page_url = page_url(settings.external_url) if settings.ui and settings.external_url else None
         self.database = database
         self.metrics = StreamMetrics()
         self.output_metrics = OutputMetrics(self.metrics.registry)

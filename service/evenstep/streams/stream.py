@@ -104,7 +104,8 @@ class Stream:
             self._outputs = None
             if destinations:
                 open_events = self.contents.tracker.open_events() if self.contents else []
-                self._outputs = Outputs(self.name, destinations, self.context.output_metrics, open_events)
+                page = self.context.page_url
+                self._outputs = Outputs(self.name, destinations, self.context.output_metrics, open_events, page)
             self.destinations = destinations
 
     async def close(self) -> None:

@@ -34,7 +34,7 @@ def describe(stream: Stream) -> Document:
         "pipeline": stream.stored.options.get("pipeline", "anomaly"),
         "options": stream.stored.options,
         "configured": stream.destinations is not None,
-        **dict.fromkeys(("step", "lateness", "silence", "retention", "forget_after")),
+        **dict.fromkeys(("step", "lateness", "silence", "retention", "forget_after", "tz")),
         "max_series": stream.max_series(),
         "columns": list(stream.stored.columns),
         "series": len(contents.table) if contents else 0,
@@ -47,6 +47,7 @@ def describe(stream: Stream) -> Document:
         retention = definition.own.retention or (contents and contents.plan.kept.cells * length)
         description |= {
             "step": str(definition.step),
+            "tz": definition.query.options.tz or stream.stored.zone or "UTC",
             "lateness": _duration(definition.own.lateness) if definition.own.lateness else "0s",
             "silence": _duration(definition.silence) if definition.silence else "off",
             "retention": _duration(retention) if retention else None,
@@ -98,7 +99,7 @@ async def list_events(stream: Stream, call: ListEvents) -> Rows:
         numbers = contents.table.progress.number[slots[slots >= 0]].tolist() if call.ids else None
         database = stream.context.database
         events = await asyncio.to_thread(
-            find_events, database, stream.stored.number, numbers, call.since, only_open=call.only_open
+            find_events, database, stream.stored.number, numbers, call.since, only_open=call.only_open, limit=call.limit
         )
         order = {name: index for index, name in enumerate(contents.plan.values)}
         events.sort(key=lambda event: order.get(event.column, 0))

@@ -42,5 +42,11 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def external_url_of(listener: socket.socket) -> str:
+    """No browser can go to the address that means all, so the host's name stands for it, as in Prometheus' links."""
+    host, port = listener.getsockname()[:2]
+    return f"http://{socket.gethostname()}:{port}" if ipaddress.ip_address(host).is_unspecified else url_of(listener)
+
+
 def is_loopback(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback

@@ -17,8 +17,9 @@ from evenstep.plan.config import Config
 from evenstep.plan.settings import Settings
 from evenstep.streams.store.folder import Folder
 from evenstep.supervisor.children import Child, OnRequest
-from evenstep.supervisor.listeners import open_listeners, url_of
+from evenstep.supervisor.listeners import external_url_of, open_listeners, url_of
 from evenstep.supervisor.monitor import Monitor
+from evenstep.ui.links import page_url
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +39,15 @@ class Processes:
     """The service's children, each known by its metrics row, and the config that they serve."""
 
     def __init__(self, settings: Settings, config: Config, on_request: OnRequest) -> None:
-        self.settings = settings
         self.config = config
         self.worker_row = WORKER_ROW
         """That of the worker which takes new requests."""
         # These outlive the front ends, so connections wait for a replacement rather than being reset.
         self.listeners = dict(enumerate(open_listeners(settings), FIRST_FRONT_END_ROW))
         self.url = url_of(self.listeners[FIRST_FRONT_END_ROW])
+        external_url = settings.external_url or external_url_of(self.listeners[FIRST_FRONT_END_ROW])
+        self.settings = settings.model_copy(update={"external_url": external_url})
+        self._page = {"ui": page_url(external_url)} if settings.ui else {}
         size = SharedMetrics.size(settings.front_ends, len(config.pipelines))
         self._metrics_memory = SharedMemory(anonymous_file(size))
         self.metrics = SharedMetrics(self._metrics_memory.bytes, settings.front_ends, SUPERVISOR_ROW)
@@ -153,7 +156,7 @@ class Processes:
             self._tell_stream_waiters("")
         elif worker and worker.ready and len(front_ends) == len(self.listeners):
             self.has_started.set()
-            log.info("ready", extra={"url": self.url, "device": worker.ready.device})
+            log.info("ready", extra={"url": self.url, "device": worker.ready.device, **self._page})
 
     def _connect_to_worker(self, worker: Child, caller: Child) -> None:
         assert worker.ready is not None

@@ -12,7 +12,7 @@ from evenstep.core.instants import rfc3339
 from evenstep.streams.event import Event
 from evenstep.streams.outputs.alerts import Alert, Alerts
 from evenstep.streams.outputs.destinations import Destinations, duration_s
-from evenstep.streams.outputs.event_text import alert_labels, numbers_of, summary_of
+from evenstep.streams.outputs.event_text import alert_labels, numbers_of, summary_of, url_of
 from evenstep.streams.outputs.metrics import Meter
 from evenstep.streams.outputs.sender import Sender
 
@@ -26,13 +26,14 @@ _ALERTS_REVIEWED_PER_S = 5000
 class AlertmanagerOutput(Sender):
     """One Alertmanager."""
 
-    def __init__(self, url: str, destinations: Destinations, meter: Meter) -> None:
+    def __init__(self, url: str, destinations: Destinations, meter: Meter, page_url: str | None) -> None:
         super().__init__(
             _alerts_url(url), {"Content-Type": "application/json", **destinations.alertmanager_headers}, meter
         )
         keep_firing_for = destinations.keep_firing_for
         self._alerts = Alerts(None if keep_firing_for is None else duration_s(keep_firing_for))
         self._labels = destinations.alert_labels
+        self._page_url = page_url
         self._review_s = 0.0
 
     def add(self, events: list[Event]) -> None:
@@ -73,12 +74,15 @@ class AlertmanagerOutput(Sender):
             annotations["end"] = rfc3339(event.end)
         annotations |= {name: f"{number:.6g}" for name, number in numbers_of(event).items() if not math.isnan(number)}
         age_s = 0 if alert.first_sent_s is None else monotonic() - alert.first_sent_s
-        return {
+        document: dict[str, Any] = {
             "labels": alert_labels(self.meter.stream, event, self._labels),
             "annotations": annotations,
             "startsAt": now - timedelta(seconds=age_s),
             "endsAt": now if alert.is_resolved else now + _VALIDITY,
         }
+        if url := url_of(self._page_url, self.meter.stream, event):
+            document["generatorURL"] = annotations["url"] = url
+        return document
 
     def _update_metrics(self) -> None:
         self.meter.count("dropped", self._alerts.take_dropped())

@@ -5,6 +5,7 @@ import math
 from evenstep.core.instants import SECOND, rfc3339
 from evenstep.streams.event import Event
 from evenstep.streams.series_metrics import series_labels
+from evenstep.ui.links import series_url
 
 
 def alert_labels(stream: str, event: Event, configured: dict[str, str]) -> dict[str, str]:
@@ -14,6 +15,11 @@ def alert_labels(stream: str, event: Event, configured: dict[str, str]) -> dict[
         labels["series"] = event.series
     name = "EvenstepSilent" if event.reason == "silent" else "EvenstepAnomaly"
     return labels | configured | {"alertname": name, "stream": stream, "column": event.column}
+
+
+def url_of(page_url: str | None, stream: str, event: Event) -> str | None:
+    """Where the page shows the event. None if the page is off."""
+    return page_url and series_url(page_url, stream, event.series, event.column, event.start)
 
 
 def numbers_of(event: Event) -> dict[str, float]:

@@ -15,18 +15,23 @@ class Outputs:
     """What a stream hands its events and rows to. Make it inside the event loop. Only `close` waits."""
 
     def __init__(
-        self, stream: str, destinations: Destinations, metrics: OutputMetrics, open_events: list[Event]
+        self,
+        stream: str,
+        destinations: Destinations,
+        metrics: OutputMetrics,
+        open_events: list[Event],
+        page_url: str | None = None,
     ) -> None:
         """`open_events` are those of before a restart. Their alerts are kept firing, and the webhook has had them."""
         self._reasons = destinations.alert_reasons
         self._reported_open: set[tuple[str, str, int]] = set()
         self._alertmanagers = [
-            AlertmanagerOutput(url, destinations, Meter(metrics, stream, "alertmanager"))
+            AlertmanagerOutput(url, destinations, Meter(metrics, stream, "alertmanager"), page_url)
             for url in destinations.alertmanager
         ]
         self._webhook = None
         if url := destinations.webhook:
-            self._webhook = WebhookOutput(url, destinations, Meter(metrics, stream, "webhook"))
+            self._webhook = WebhookOutput(url, destinations, Meter(metrics, stream, "webhook"), page_url)
         self._remote_write = None
         if url := destinations.remote_write:
             self._remote_write = RemoteWriteOutput(url, destinations, Meter(metrics, stream, "remote_write"))

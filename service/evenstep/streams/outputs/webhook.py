@@ -9,7 +9,7 @@ import orjson
 from evenstep.core.instants import rfc3339
 from evenstep.streams.event import Event
 from evenstep.streams.outputs.destinations import Destinations
-from evenstep.streams.outputs.event_text import alert_labels, numbers_of, summary_of
+from evenstep.streams.outputs.event_text import alert_labels, numbers_of, summary_of, url_of
 from evenstep.streams.outputs.metrics import Meter
 from evenstep.streams.outputs.queued_sender import Body, QueuedSender
 
@@ -21,9 +21,10 @@ class WebhookOutput(QueuedSender[list[Event]]):
 
     batch_size = 100
 
-    def __init__(self, url: str, destinations: Destinations, meter: Meter) -> None:
+    def __init__(self, url: str, destinations: Destinations, meter: Meter, page_url: str | None) -> None:
         super().__init__(url, {"Content-Type": "application/json", **destinations.webhook_headers}, meter)
         self._labels = destinations.alert_labels
+        self._page_url = page_url
 
     def add(self, events: list[Event]) -> None:
         self.put(events, len(events), _BYTES_PER_EVENT * len(events))
@@ -43,5 +44,6 @@ class WebhookOutput(QueuedSender[list[Event]]):
             "reason": event.reason,
             **numbers_of(event),
             "summary": summary_of(event),
+            "url": url_of(self._page_url, self.meter.stream, event),
             "labels": alert_labels(self.meter.stream, event, self._labels),
         }

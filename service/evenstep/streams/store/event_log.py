@@ -46,15 +46,16 @@ def unsettled_events(database: Database, stream: int) -> list[TrackedEvent]:
 
 
 def find_events(
-    database: Database, stream: int, series: list[int] | None, since: int | None, *, only_open: bool
+    database: Database, stream: int, series: list[int] | None, since: int | None, *, only_open: bool, limit: int | None
 ) -> list[Event]:
     conditions = """
         (:series IS NULL OR series IN (SELECT value FROM json_each(:series))) AND (:since IS NULL OR start >= :since)
-        AND (NOT :only_open OR "end" IS NULL) ORDER BY series, start, "column"
+        AND (NOT :only_open OR "end" IS NULL) ORDER BY start DESC LIMIT coalesce(:limit, -1)
     """
     chosen = None if series is None else json.dumps(series)
-    values = {"stream": stream, "series": chosen, "since": since, "only_open": only_open}
-    return [each.event for each in _select(database, conditions, values)]
+    values = {"stream": stream, "series": chosen, "since": since, "only_open": only_open, "limit": limit}
+    found = _select(database, conditions, values)
+    return [each.event for each in sorted(found, key=lambda each: (each.series, each.event.start, each.event.column))]
 
 
 def expire_events(connection: sqlite3.Connection, stream: int, changed_before: int) -> None:

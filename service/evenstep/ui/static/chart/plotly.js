@@ -1,0 +1,18 @@
+// Loads plotly.js, which the service serves from the installed Python package.
+
+let loading;
+
+export function loadPlotly() {
+  loading ??= new Promise((resolve, reject) => {
+    const script = document.createElement("script");
+    script.src = new URL("../plotly.min.js", import.meta.url);
+    script.onload = () => resolve(globalThis.Plotly);
+    script.onerror = () => {
+      loading = undefined;
+      script.remove();
+      reject(new Error("the chart library did not load"));
+    };
+    document.head.append(script);
+  });
+  return loading;
+}

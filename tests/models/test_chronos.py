@@ -181,7 +181,7 @@ def test_only_a_series_that_was_negative_is_forecast_below_zero(config, device):
 @pytest.mark.parametrize("option", [{"future_columns": "promo"}, {"past_columns": "promo"}, {"holidays": "US"}])
 def test_bolt_refuses_covariates_and_names_a_model_that_takes_them(config, device, option):
     with pytest.raises(InvalidInputError, match="amazon/chronos-2") as caught:
-        transform(promoted(50, 5), "bolt", config=config, device=device, **option)
+        transform(promoted(50, 5 if "future_columns" in option else 0), "bolt", config=config, device=device, **option)
     assert (caught.value.code, caught.value.option) == ("inapplicable_option", *option)
 
 

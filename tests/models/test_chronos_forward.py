@@ -1,6 +1,5 @@
 """Our own forward passes: which checkpoints they take, their precision, and their kernels and graphs."""
 
-import gc
 import logging
 import os
 import sys
@@ -10,8 +9,7 @@ import pandas as pd
 import pytest
 
 from evenstep import transform
-from evenstep.local.engine import LocalEngine
-from evenstep.plan.config import load_config
+from evenstep.runtime.engine import Engine
 from tests.models.chronos_checkpoints import (
     BOLT,
     deviations_apart,
@@ -24,7 +22,7 @@ from tests.models.chronos_checkpoints import (
     torch,
     write_config,
 )
-from tests.support.calls import only, plan, run, series
+from tests.support.calls import only, run, series
 from tests.support.nvrtc import compile_to_ptx
 
 PRECISIONS = {"float32": 1e-4, "tf32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
@@ -165,17 +163,16 @@ def test_chronos_2_keeps_a_graph_for_each_shape_up_to_a_limit(tmp_path, graph_ca
 
 
 @pytest.mark.gpu
-def test_a_model_outlives_another_on_the_same_stream(config):
-    loaded = load_config(config)
-    local = LocalEngine(loaded, "cuda")
+def test_graphs_survive_those_of_another_model_on_the_same_stream():
+    from evenstep.models.chronos.cuda_graphs import CudaGraphs, Shape
+    from evenstep.models.torch.context import TorchContext
 
-    def forecast(pipeline):
-        (output,) = local.run(plan(series(history(300)), "step=1min", pipeline=pipeline, config=config)).pieces
-        return output().columns["value_forecast"]
-
-    forecast("bolt_float16")
-    before = forecast("bolt_float32")
-    local.engine.remove(loaded.pipeline("bolt_float16"))
-    gc.collect()
-    torch.cuda.empty_cache()
-    np.testing.assert_array_equal(forecast("bolt_float32"), before)
+    gpu = Engine([], "cuda").gpu
+    with gpu.current(), TorchContext(gpu.device).running():
+        rows, weights = torch.randn(2, 16, 2**16, device="cuda")  # cuBLAS sums so long a product in its workspace
+        sizes = {"sizes": [16], "most_cells": 2**20, "usual": [Shape((2**16,))], "tf32": False}
+        models = [CudaGraphs(TorchContext(gpu.device), gpu.memory, lambda x: x @ weights.T, **sizes) for _ in range(2)]
+        results = [model(rows).cpu() for model in models]
+        del models[0]
+        torch.cuda.empty_cache()
+        assert torch.equal(models[0](rows).cpu(), results[1])

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from evenstep.core.arrays import Array
 from evenstep.errors import InvalidInputError
 from evenstep.models.chronos.cuda_graphs import CudaGraphs, Shape
 from evenstep.models.chronos.families import Family
@@ -64,6 +65,12 @@ class Bolt(ChronosModel):
     def _scope(self, call: Call) -> contextlib.AbstractContextManager[object]:
         only_replays = self._device.memory and call.length <= self._steps
         return self._torch_context.on_stream() if only_replays else super()._scope(call)
+
+    def _empty_contexts(self, count: int, length: int, horizon: int, *, is_one_group: bool) -> tuple[Array, Any]:
+        is_one_pass = is_one_group and horizon <= self._steps
+        if is_one_pass and isinstance(self._pass, CudaGraphs) and (source := self._pass.source(count, length)):
+            return source
+        return super()._empty_contexts(count, length, horizon, is_one_group=is_one_group)
 
     def _predict(self, inputs: Inputs, horizon: int) -> Any:
         contexts = inputs.contexts

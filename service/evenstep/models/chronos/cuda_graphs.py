@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from evenstep.core.arrays import Array
 from evenstep.models.torch.context import TorchContext
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class CudaGraphs:
         largest = max(usual, key=lambda shape: shape.cells)
         with torch_context.running(tf32=tf32):
             self._sources = torch.zeros(max(most_cells, largest.cells), device=torch_context.device)
+            self._source_array = torch_context.array(self._sources)
             self._results = self._sources.new_empty(0)
             sample = self._sources.new_zeros((4, *largest.series))
             network(sample, *largest.arguments)
@@ -100,10 +102,17 @@ class CudaGraphs:
         self._graphs[size, shape] = _Graph(graph, source, result, int(self._bytes_per_cell * source.numel()))
         return self._graphs[size, shape]
 
+    def source(self, count: int, length: int) -> tuple[Array, Any] | None:
+        """The graphs' own input as an array and as a tensor, if one takes so many rows. Filling it spares a copy."""
+        if count > self._sizes_for(Shape((length,)))[-1]:
+            return None
+        shape = count, length
+        return self._source_array[: count * length].reshape(shape), self._sources.as_strided(shape, (length, 1))
+
     def __call__(self, series: Any, *arguments: int) -> Any:
         """As the network. The result may be overwritten by the next call."""
-        count = len(series)
-        shape = Shape(series.shape[1:], arguments)
+        count, *rest = series.shape
+        shape = Shape(tuple(rest), arguments)
         sizes = self._sizes_for(shape)
         if count > sizes[-1]:
             return torch.cat([self(chunk, *arguments).clone() for chunk in series.split(sizes[-1])])
@@ -114,7 +123,8 @@ class CudaGraphs:
                 with self._torch_context.running(tf32=self._tf32):
                     return self._network(series, *arguments)
             graph = self._capture(size, shape)
-        graph.source[:count].copy_(series)  # series are independent, so stale ones below do no harm
+        if series.data_ptr() != graph.source.data_ptr():
+            graph.source[:count].copy_(series)  # series are independent, so stale ones below do no harm
         graph.graph.replay()
         self._memory.count_for_batch(graph.peak_bytes)
         return graph.result[:count]

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from abc import abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -100,7 +101,7 @@ class ChronosModel(Model):
         return self._torch_context.running(tf32=self._tf32)
 
     def _length_for(self, cells: int) -> int:
-        return next((length for length in self._lengths if length >= cells), self._lengths[-1])
+        return self._lengths[bisect_left(self._lengths, cells, hi=len(self._lengths) - 1)]
 
     def _find_levels(self, quantiles: tuple[float, ...]) -> Any:
         """Where the median and these quantiles are among the network's levels, as a tensor."""
@@ -134,22 +135,23 @@ class ChronosModel(Model):
     def run(self, batch: Batch, call: Call, grid: OutputBuffer, out: OutputBuffer) -> None:
         self._check(call)
         device = self._device
-        tensor = self._torch_context.tensor
         count = batch.shape.series
         groups = self._groups(batch.host_series["cells"])
         length = groups[0][1]
         # A skipped hour moves rows further ahead, so keep all that the network gives for this horizon.
         predicted = self._in_blocks(call.length) if batch.shape.edges or call.future else call.length
-        contexts = device.xp.empty((count, length), np.float32)
         scales = device.xp.empty((count, 2))
         with self._scope(call):
+            contexts, as_tensor = self._empty_contexts(count, length, predicted, is_one_group=len(groups) == 1)
             level_indices = self._find_levels(call.quantiles)
             covariates = self._covariates(batch, call, grid, length, predicted)
             for position, (index, zero_filled) in enumerate(zip(call.inputs, call.zero_filled, strict=True)):
                 hide_partial_cells(device, batch, call, index, grid.numbers[index])  # the grid is not returned
                 column = batch.edges, grid.numbers[index], grid.flags[index], zero_filled
                 device.over_series("fill_context", batch, *column, length, contexts, scales)
-                inputs = Inputs(tensor(contexts), tensor(scales) if self.reads_scales else None, covariates)
+                inputs = Inputs(
+                    as_tensor, self._torch_context.tensor(scales) if self.reads_scales else None, covariates
+                )
                 if call.future:
                     forecasts = self._by_horizon(batch, inputs, predicted)
                 else:
@@ -162,6 +164,11 @@ class ChronosModel(Model):
                 )
                 if call.explains:
                     codes[:] = device.xp.where(device.xp.isnan(target[0]), np.nan, float(self.family))
+
+    def _empty_contexts(self, count: int, length: int, horizon: int, *, is_one_group: bool) -> tuple[Array, Any]:
+        """The same memory as an array and as a tensor."""
+        contexts = self._device.xp.empty((count, length), np.float32)
+        return contexts, self._torch_context.tensor(contexts)
 
     def _covariates(self, batch: Batch, call: Call, grid: OutputBuffer, length: int, ahead: int) -> Any:
         columns = _covariate_columns(call)
@@ -177,6 +184,8 @@ class ChronosModel(Model):
 
     def _groups(self, cells: Ints) -> list[tuple[int, int]]:
         """Counts and lengths, longest first, so that short series do not pay for long ones."""
+        if len(cells) == 1:
+            return [(1, self._length_for(cells.item()))]
         counts = np.bincount(np.searchsorted(self._lengths[:-1], cells)).tolist()
         groups: list[tuple[int, int]] = []
         for count, length in reversed(list(zip(counts, self._lengths, strict=False))):

@@ -55,7 +55,7 @@ class TorchContext:
         """Record what PyTorch and CuPy launch into this graph.
 
         Destroying a graph frees cuBLAS's workspace for the stream that captured it, which every graph from that
-        stream uses. So each model captures on a stream of its own.
+        stream uses. On a stream of the model's own, that workspace comes from `pool`, and lasts as long.
         """
         if self._capture_stream is None:
             self._capture_stream = self._xp.cuda.Stream(non_blocking=True)

@@ -29,7 +29,6 @@ def predict(windows):
     return 0 * windows[:, -1] + {factor} * weights[0][0]
 """
 _RATE = 200
-_ROUND_S = 15
 _MOST_GROWTH_MB = 20
 
 
@@ -69,6 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--reloads", type=int, default=100, choices=range(5, 1001), metavar="5..1000")
+    parser.add_argument("--seconds", type=int, default=15, help="of each round of load; the first has no reload")
     arguments = parser.parse_args()
     print_machine()
     request = json_request(reference_workload(1), "scaled")
@@ -81,7 +81,7 @@ def main() -> None:
         model.write_text(_MODEL.format(factor=0))
         Path(folder, "c.toml").write_text(_CONFIG)
         with Service(device=arguments.device, config=Path(folder, "c.toml")) as service:
-            load = Load(service.port, request, _ROUND_S, 64, _RATE)
+            load = Load(service.port, request, arguments.seconds, 64, _RATE)
             with Traffic(load) as traffic:
                 _report_latency("with no reload", [traffic.outcomes()])
             while len(seconds) < arguments.reloads:

@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from loadtest.benchmarks.soak import soak
-from loadtest.support.service import Service, wait_until
+from loadtest.support.service import wait_until
+from loadtest.support.soak_service import SoakService
 from tests.conftest import has_gpu
 from tests.support.calls import series
 from tests.support.faulty_model import CRASH, FAULT, HANG
@@ -120,7 +121,7 @@ def test_a_killed_supervisor_leaves_nothing_behind(tmp_path):
         faulty.process.kill()
         wait_until(lambda: all(map(is_gone, children)))
         wait_until(lambda: _refuses(faulty))
-        assert os.listdir(scratch) == []
+        wait_until(lambda: os.listdir(scratch) == [])
 
 
 def test_sigterm_fails_readiness_serves_through_the_delay_and_finishes_accepted_work(tmp_path):
@@ -199,15 +200,23 @@ def test_a_request_id_is_echoed_and_logged_without_the_data(service):
     assert len(service.client.get("/healthz", headers={"X-Request-ID": "x" * 999}).headers["x-request-id"]) == 16
 
 
-def test_a_short_soak_with_kills_gives_right_answers_and_leaks_nothing():
-    with Service(device="cpu", front_ends=2) as service:
+def descriptors(service):
+    """Less the data folder's files, which the stream process opens as it needs them."""
+    (streams,) = service.children("evenstep.streams")
+    return service.footprint().descriptors - len(streams.open_files())
+
+
+def test_a_short_soak_gives_right_answers_loses_no_reading_and_leaks_nothing():
+    with SoakService(device="cpu", front_ends=2) as service:
+        wait_until(lambda: service.client.get("/v1/streams/soak").is_success)
         before = service.footprint()
-        result = soak(service, 6000, kill_after=[1000, 2000, 3000])
-        assert [outcome for outcome in result.tally if outcome.startswith("WRONG")] == []
-        assert result.tally["right"] + result.tally["disconnected"] == 6000
-        assert result.kills == service.metrics()("worker_restarts_total") == 3
-        assert result.tally["retried after 503"] > 0
+        descriptors_before = descriptors(service)
+        result = soak(service, 10**7, processes=1, pause_s=0.5, rounds=1)
+        assert result.wrong == []
+        assert (result.faults.total(), len(set(service.versions))) == (5, 3)
+        checked = ("right", "readings kept", "rows of appends right", "versions right", "retried after starting")
+        assert [outcome for outcome in checked if not result.tally[outcome]] == []
         wait_until(lambda: service.metrics()("queue_depth") == 0)
         # Front ends keep spare segments for 30 s, so this takes that long.
         wait_until(lambda: service.footprint().segments <= before.segments)
-        wait_until(lambda: service.footprint().descriptors <= before.descriptors)
+        wait_until(lambda: descriptors(service) <= descriptors_before)

@@ -1,8 +1,8 @@
 """Private copies of the models' files, from which every worker loads, whatever happens to the originals.
 
 A pipeline's copy is a folder under the service's own temporary one, in which each file has its whole original path.
-The service holds a lock on its folder. That keeps systemd's cleaner away, and tells the next service that a folder
-without one was left by a service that was killed.
+A shell removes that folder if the service is killed. The service also holds a lock on it, which keeps systemd's cleaner
+away, and tells the next service that a folder without one was left when its whole container was killed.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import fcntl
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from evenstep.plan.config import Config, Pipeline
 from evenstep.plan.digests import file_digest
 
 _PREFIX = "evenstep-models-"
+_REMOVE_WHEN_STDIN_CLOSES = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
 
 
 class ModelCopies:
@@ -114,7 +116,18 @@ def _new_root() -> Path:
     unlocked = Path(tempfile.mkdtemp(prefix="."))
     with contextlib.suppress(OSError):  # some network file systems have no locks, and there nothing is removed above
         _lock(unlocked)
-    return unlocked.rename(unlocked.with_name(_PREFIX + unlocked.name[1:]))
+    root = unlocked.rename(unlocked.with_name(_PREFIX + unlocked.name[1:]))
+    with contextlib.suppress(OSError):  # an image may have no shell
+        _remove_when_this_process_ends(root)
+    return root
+
+
+def _remove_when_this_process_ends(folder: Path) -> None:
+    read_end, _never_closed = os.pipe()
+    with open(read_end, "rb") as stdin:
+        command = ["/bin/sh", "-c", _REMOVE_WHEN_STDIN_CLOSES, str(folder)]
+        quiet = subprocess.DEVNULL
+        subprocess.run(command, stdin=stdin, stdout=quiet, stderr=quiet, start_new_session=True, check=False)
 
 
 def _lock(folder: Path) -> int:

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evenstep.core.threads import usable_cores
 from evenstep.formats.media import Media
@@ -73,6 +75,8 @@ def main() -> None:
 
         def checked(request: bytes) -> bytes:
             ours, theirs = (Connection(service.port).call(request).body for service in services)
+            if ours.startswith(b"PAR1"):  # one table has many encodings
+                ours, theirs = (pq.read_table(pa.BufferReader(body)) for body in (ours, theirs))
             assert ours == theirs, "the two replies differ"
             return request
 

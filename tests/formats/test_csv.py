@@ -4,6 +4,7 @@ import io
 import pytest
 
 from evenstep.formats.media import Media
+from tests.formats.reading import readings_of
 from tests.support.calls import only, refusal, reply, run, series
 
 ROWS = [
@@ -216,3 +217,16 @@ def test_numbers_that_tell_apart_the_rows_of_each_time_are_not_averaged_as_a_val
 def test_repeated_times_with_whole_readings_are_still_combined():
     result = only("date,a,b\n2026-01-01,1,10\n2026-01-01,3,20\n2026-01-02,5,30\n2026-01-02,7,30")
     assert (result["a"], result["b"]) == ([2, 6], [15, 30])
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("note", ["plain", "two{newline}b,2026-01-01,5,lines"])
+def test_a_large_file_may_have_a_line_break_in_quotes_where_its_blocks_meet(newline, note):
+    """The second line of the note looks like a row."""
+    row = f'"a",2026-01-01,1,"{"x" * 80}"{newline}'
+    before = (2**20 - 20) // len(row)
+    note = note.format(newline=newline) + "y" * 200
+    rows = row * before + f'"a",2026-01-01,7,"{note}"{newline}' + row * 4 * before
+    body = f"id,date,x,note{newline}{rows}"
+    readings = readings_of(body, "id_column=id&value_columns=x")
+    assert (readings.ids, readings.values[0].sum()) == (["a"], 5 * before + 7)

@@ -159,7 +159,7 @@ def test_tritons_client_reads_text_and_times(is_binary):
 
     def read(query):
         tensors = output_tensors(result_of(query)[0], 2, "s")
-        length, chunks = write_outputs("m", "", [Output(*each, is_binary) for each in tensors.items()], None)
+        length, chunks = write_outputs("m", "1", "", [Output(*each, is_binary) for each in tensors.items()], None)
         return triton.InferResult.from_response_body(b"".join(chunks), header_length=length).as_numpy
 
     def texts(array):

@@ -5,6 +5,8 @@ import tracemalloc
 
 import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from evenstep.core.arrays import offsets_of
@@ -59,7 +61,7 @@ def test_json_is_never_whole_in_memory(shape, route):
     result = SHAPES[shape]()
     tracemalloc.start()
     try:
-        chunks = encode(result, Media.JSON, "iso") if route == "v1" else inference(200).reply("m", result)[1]
+        chunks = encode(result, Media.JSON, "iso") if route == "v1" else inference(200).reply("m", "1", result)[1]
         size = sum(map(len, chunks))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
@@ -86,10 +88,24 @@ def test_json_and_raw_tensors_in_one_reply(monkeypatch):
     monkeypatch.setattr(inference_reply, "BLOCK_VALUES", 4)
     outputs = [{"name": "timestamps"}, {"name": "a", "parameters": {"binary_data": True}}]
     result = result_of([10], "a", ERRORS)
-    length, chunks = inference(1, outputs=outputs).reply("m", result)
+    length, chunks = inference(1, outputs=outputs).reply("m", "1", result)
     body = b"".join(chunks)
     header = orjson.loads(body[:length])
     assert orjson.dumps(header) == body[:length]
     assert header["outputs"][0]["data"] == list(range(START // SECOND, START // SECOND + 10))
     assert [error["column"] for error in json.loads(header["parameters"]["errors"])] == [LONG_NAME] * 200
     assert body[length:] == result.pieces[0]().columns["a"].tobytes()
+
+
+@pytest.mark.parametrize("period", [50, 10**9], ids=["times that repeat", "times that do not"])
+@pytest.mark.parametrize("errors", [None, {"b": InvalidInputError("bad")}])
+def test_parquet_holds_the_table_that_arrow_does(period, errors):
+    result = result_of([50, 0, *[50] * 400], ["x"], errors)
+    table = result.pieces[0]()
+    table.times = START + np.arange(result.rows) % period * SECOND
+    table.columns["flag"] = table.columns["x"] > 100
+    result.dtypes["flag"] = np.bool_
+    arrow, parquet = (pa.BufferReader(b"".join(encode(result, each, "iso"))) for each in (Media.ARROW, Media.PARQUET))
+    expected = pa.ipc.open_stream(arrow).read_all()
+    assert pq.read_table(parquet).equals(expected, check_metadata=True)
+    assert pq.read_metadata(parquet).metadata.get(b"errors") == (expected.schema.metadata or {}).get(b"errors")

@@ -20,6 +20,8 @@ def offsets_of(counts: Ints | list[int]) -> Ints:
 
 def progressions(starts: Ints, strides: Ints, counts: Ints) -> Ints:
     """For each series, `count` numbers from `start` that rise by `stride`."""
+    if len(counts) > 1 and not any(np.count_nonzero(each != each[0]) for each in (counts, starts, strides)):
+        return np.tile(np.arange(counts[0]) * strides[0] + starts[0], len(counts))  # series often share one grid
     offsets = offsets_of(counts)
     # Both terms may wrap around 64 bits; their sum is right whenever it fits.
     numbers = np.arange(offsets[-1])

@@ -1,8 +1,10 @@
 """Arrow and Parquet replies, and the record batches that CSV replies are written from."""
 
 import io
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -19,20 +21,29 @@ from evenstep.formats.json_reply import errors_json
 Encoded = TypeVar("Encoded")
 
 TIMESTAMP = pa.timestamp("ns", "UTC")
+_ID = pa.field("id", pa.string())
+_ENCODED_ID = pa.field("id", pa.dictionary(pa.int32(), pa.string()))
+_TIME = pa.field("timestamp", TIMESTAMP)
 _BATCH_BYTES = 2 * 2**20
 _ARROW_BATCH_BYTES = 6 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
+_PAGE_ROWS = 2**17
+_SAMPLED_TIMES = 2**14
 
 
 class Batches:
     """A result as record batches, whose first columns hold the id and the time."""
 
-    def __init__(self, result: Result, *, as_text: bool = False) -> None:
-        """`as_text` asks for an input's typed times as they are written in text, and for no names."""
+    def __init__(self, result: Result, *, as_text: bool = False, encodes_ids: bool = False) -> None:
+        """`as_text` asks for an input's typed times as they are written in text, and for no names.
+
+        `encodes_ids` asks for the `id` column as a dictionary, for a writer that would otherwise hash every row.
+        """
         self._result = result
         self._as_text = as_text
         self._input = InputColumns.of(result)
-        keys = self._input.fields if self._input else [pa.field("id", pa.string()), pa.field("timestamp", TIMESTAMP)]
+        self._repeat = _as_dictionary if encodes_ids else _repeat
+        keys = self._input.fields if self._input else [_ENCODED_ID if encodes_ids else _ID, _TIME]
         self.keys = [field.name for field in keys]
         fields = [(name, self._type_of(dtype)) for name, dtype in result.dtypes.items()]
         metadata = None if result.errors is None or as_text else {"errors": errors_json(result.errors)}
@@ -74,7 +85,7 @@ class Batches:
         counts = np.diff(table.offsets[first : last + 2].clip(start, stop))
         columns = [self._column(column[start:stop]) for column in table.columns.values()]
         if self._input is None:
-            keys = [_repeat(ids[first : last + 1], counts), pa.array(table.times[start:stop], TIMESTAMP)]
+            keys = [self._repeat(ids[first : last + 1], counts), pa.array(table.times[start:stop], TIMESTAMP)]
         else:
             keys = self._input.ids(table.ids[first : last + 1], np.repeat(np.arange(len(counts)), counts))
             keys += self._input.times(table.times[start:stop], as_text=self._as_text)
@@ -83,13 +94,17 @@ class Batches:
         return pa.record_batch(keys + columns, schema=self.schema)
 
 
+def _as_dictionary(texts: pa.Array, counts: Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.arange(len(texts), dtype=np.int32).repeat(counts), texts, safe=False)
+
+
 def _repeat(texts: pa.Array, counts: Array) -> pa.Array:
     """A run at a time, which is several times as fast as `take`."""
     lengths = pc.binary_length(texts).to_numpy()
-    offsets = np.arange(counts.sum() + 1, dtype=np.int32)
-    if (lengths == lengths[0]).all():
-        offsets *= lengths[0]
+    if lengths[0] and (lengths == lengths[0]).all():
+        offsets = np.arange(0, counts.sum() * lengths[0] + 1, lengths[0], dtype=np.int32)
     else:
+        offsets = np.zeros(counts.sum() + 1, np.int32)
         np.repeat(lengths, counts).cumsum(out=offsets[1:])
     letters = pc.binary_repeat(texts, pa.array(counts)).buffers()[2]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, pa.py_buffer(offsets), letters])
@@ -142,19 +157,34 @@ def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
 
 def write_parquet(result: Result) -> Iterator[bytes | memoryview]:
     spool = _Spool(bytes)  # the writer reuses its buffers
-    batches = Batches(result)
+    batches = Batches(result, encodes_ids=True)
+    groups = batches.map(lambda batch: batch, _ROW_GROUP_BYTES)
+    first = list(islice(groups, 1))
     # Measured values hardly repeat or compress, so only ids, times and text are worth the effort.
     times = [name for name in batches.keys if pa.types.is_timestamp(batches.schema.field(name).type)]
-    others = [name for name in batches.keys if name not in times] + result.names_of(TEXT)
+    texts = [name for name in batches.keys if name not in times] + result.names_of(TEXT)
+    repeating = [name for name in times if first and _mostly_repeats(first[0][name])]
+    encodings = {name: "DELTA_BINARY_PACKED" for name in times if name not in repeating}
     with pq.ParquetWriter(
         spool,
         batches.schema,
-        compression=dict.fromkeys(others, "snappy") or "none",
-        use_dictionary=others,
-        column_encoding=dict.fromkeys(times, "DELTA_BINARY_PACKED"),
+        compression=dict.fromkeys(texts, "snappy") or "none",
+        use_dictionary=texts + repeating,
+        column_encoding=encodings | dict.fromkeys(result.names_of(np.bool_), "PLAIN"),
         write_statistics=times,
+        max_rows_per_page=_PAGE_ROWS,
+        store_schema=False,
     ) as writer:
-        for batch in batches.map(lambda batch: batch, _ROW_GROUP_BYTES):
+        # Readers take their types from here, and must not give the ids as a dictionary.
+        schema = batches.schema if result.source else batches.schema.set(0, _ID)
+        writer.add_key_value_metadata((schema.metadata or {}) | {b"ARROW:schema": b64encode(schema.serialize())})
+        for batch in chain(first, groups):
             writer.write_batch(batch)
             yield from spool.take()
     yield from spool.take()
+
+
+def _mostly_repeats(times: pa.Array) -> bool:
+    """As those of many short series do. A dictionary of them is then smaller than their differences, and faster."""
+    sample = times[:_SAMPLED_TIMES]
+    return 4 * len(pc.unique(sample)) <= len(sample)

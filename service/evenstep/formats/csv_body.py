@@ -1,5 +1,6 @@
 """CSV bodies, as people and spreadsheets save them. Every field is read as text, so that nothing is guessed."""
 
+import contextlib
 import re
 from itertools import count
 
@@ -8,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from evenstep.core.arrays import Mask
+from evenstep.core.arrays import Array, Mask
 from evenstep.core.budget import budget, charge
 from evenstep.core.limits import check_column_count
+from evenstep.core.threads import parallel_map
 from evenstep.errors import MalformedBodyError, quote
 from evenstep.formats.checkpoints import with_checkpoints
 from evenstep.formats.column_names import names_a_time
@@ -24,6 +26,8 @@ from evenstep.formats.time_text import TIME
 _SKIPPED_ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_FIELD = 12  # its offset in Arrow, and its number
 _SMALL_BODY_BYTES = 2**16
+_BLOCK_BYTES = 2**20
+_LARGE_BODY_BYTES = 4 * _BLOCK_BYTES
 _SAMPLE_POSITIONS = np.random.default_rng(0).random(1024)
 
 _MOST_FOOTER_ROWS = 20
@@ -98,17 +102,11 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
         ragged.append(row)
         return "error"
 
-    keys = [str(position) for position in range(len(header.names))]
     has_quotes = b'"' in body
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body)[header.end :],
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=len(body) > 2**20),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.delimiter, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
-        )
+        table = _read_line_by_line(body, header) if has_quotes and len(body) > _LARGE_BODY_BYTES else None
+        if table is None:
+            table = _parse(body, header, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row)
     except pa.ArrowInvalid:
         if interruptions:
             raise interruptions[0] from None
@@ -124,6 +122,37 @@ def _read_rows(body: bytes, header: Header) -> pa.Table:
     if ("\n" in last or "\r" in last) and body.endswith(last.replace('"', '""').encode()):
         raise MalformedBodyError(f"the CSV has a quote that is never closed, before {quote(last)}")
     return table
+
+
+def _parse(body: bytes, header: Header, **options: object) -> pa.Table:
+    keys = [str(position) for position in range(len(header.names))]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(body)[header.end :],
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=len(body) > _BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, **options),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+    )
+
+
+def _read_line_by_line(body: bytes, header: Header) -> pa.Table | None:
+    """None unless each line is one row. To allow for line breaks in quotes, Arrow would first scan on one thread."""
+    rows = np.frombuffer(body, np.uint8)[header.end :]
+    ends = bytes(rows[:_SMALL_BODY_BYTES]).splitlines()[:-1] + bytes(rows[-_SMALL_BODY_BYTES:]).splitlines()[1:]
+    if any(line.count(b'"') % 2 or line.count(header.delimiter.encode()) < len(header.names) - 1 for line in ends):
+        return None
+    with contextlib.suppress(pa.ArrowInvalid):
+        table = _parse(body, header)
+        # A row of two lines leaves the table a row short, even if Arrow has cut it and read its second half.
+        blocks = [rows[start : start + _BLOCK_BYTES + 1] for start in range(0, len(rows), _BLOCK_BYTES)]
+        if len(table) == 1 + sum(parallel_map(_count_line_starts, blocks)):
+            return table
+    return None
+
+
+def _count_line_starts(block: Array) -> int:
+    """After its first byte. Lines end in LF, CR or both, and empty ones do not count."""
+    is_break = (block == ord("\n")) | (block == ord("\r"))
+    return int(np.count_nonzero(is_break[:-1] > is_break[1:]))
 
 
 def _is_remark(first_cell: str, header: Header) -> bool:

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from evenstep.core.instants import UNITS
 from evenstep.core.options import TimeFormat
 from evenstep.core.table import TEXT, TIME, Result
 from evenstep.formats.arrow_reply import TIMESTAMP, Batches
 from evenstep.formats.chunks import Chunk
+from evenstep.formats.csv_rows import write_rows
 from evenstep.formats.input_reply import for_text
 from evenstep.formats.json_reply import epoch_times
 
@@ -25,7 +25,7 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 def write_csv(result: Result, time_format: TimeFormat) -> Iterator[Chunk]:
     source = result.source and for_text(result.source, time_format)
-    batches = Batches(replace(result, source=source), as_text=True)
+    batches = Batches(replace(result, source=source), as_text=True, encodes_ids=True)
     names = map(_inert, batches.schema.names)
     fields = ('"{}"'.format(name.replace('"', '""')) if _NEEDS_QUOTES.search(name) else name for name in names)
     yield (",".join(fields) + "\n").encode()
@@ -44,26 +44,18 @@ def _rows(batch: pa.RecordBatch, texts: list[int], times: list[int], time_format
     """`texts` and `times` are the positions of such columns."""
     # Texts and times repeat, so each distinct one is spelled once.
     columns = batch.columns
-    quoting = "none"
+    quotes = False
     for position in texts:
         column = pc.dictionary_encode(columns[position])
-        sent = column.dictionary.to_pylist()
-        names = list(map(_inert, sent))
-        if names != sent:
-            columns[position] = pa.array(names, pa.string()).take(column.indices)
-        if _NEEDS_QUOTES.search("".join(names)):
-            quoting = "needed"
+        names = list(map(_inert, column.dictionary.to_pylist()))
+        columns[position] = pa.DictionaryArray.from_arrays(column.indices, pa.array(names, pa.string()), safe=False)
+        quotes |= bool(_NEEDS_QUOTES.search("".join(names)))
     for position in times:
         if columns[position].type == TIMESTAMP:
-            column = pc.dictionary_encode(columns[position].cast(pa.int64()))
-            columns[position] = _spell(column.dictionary, time_format).take(column.indices)
-    sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(
-        pa.record_batch(columns, batch.schema.names),
-        sink,
-        pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting),
-    )
-    return memoryview(sink.getvalue()).cast("B")
+            column = pc.dictionary_encode(columns[position].view(pa.int64()))
+            spelled = _spell(column.dictionary, time_format)
+            columns[position] = pa.DictionaryArray.from_arrays(column.indices, spelled, safe=False)
+    return write_rows(columns, quotes=quotes)
 
 
 def _spell(times: pa.Array, time_format: TimeFormat) -> pa.Array:

@@ -225,6 +225,14 @@ def test_a_few_scattered_readings_are_not_taken_for_a_trend(device):
     assert ((point > 5.5) & (point < 6.5)).all()
 
 
+def test_the_band_of_a_few_readings_is_wide_but_of_use(device):
+    truths = np.random.default_rng(0).normal(100, 15, (200, 9))
+    body = {"series": [hourly(truth[:5], str(number)) for number, truth in enumerate(truths)]}
+    results = run(body, "horizon=4", pipeline="forecast", device=device).values()
+    _, low, high = np.array([list(result.values())[2:] for result in results]).swapaxes(0, 1)
+    assert 0.75 < ((low < truths[:, 5:]) & (truths[:, 5:] < high)).mean() < 0.93
+
+
 def weekly_cycle(times):
     return np.where(times.day_of_week < 5, 100.0, 70.0) + 10 * (times.hour // 6)
 

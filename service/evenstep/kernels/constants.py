@@ -162,6 +162,7 @@ CANDIDATE_COUNT, CANDIDATE_FIELDS = CANDIDATES.shape
 MOST_ORIGINS = 512  # past forecasts for each lead
 PAST_ERROR_SHARE = 0.94  # an average of smoothers errs less than its leading one
 STARTING_PARAMETERS = 6  # what the choice of level, trend and gains costs, in readings
+LEAST_REPEATS = 10  # that cost is spread over at least so many, or a few readings would get a band of no use
 DISAGREEMENT = 0.9  # the mean absolute error that a standard deviation among the smoothers adds
 WIDEST_TURN = 179.0  # from a forecast angle to its quantile, so that a band never laps itself
 LEAST_SPREAD = 4e-9  # as a share of the range

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.constants import DISAGREEMENT, MOST_ORIGINS, PAST_ERROR_SHARE, STARTING_PARAMETERS
+from evenstep.kernels.constants import DISAGREEMENT, LEAST_REPEATS, MOST_ORIGINS, PAST_ERROR_SHARE, STARTING_PARAMETERS
 from evenstep.kernels.cpu.history import History, phases_of
 from evenstep.kernels.cpu.launch import internal, unsigned
 from evenstep.kernels.cpu.seasons import shift_at
@@ -97,5 +97,6 @@ def spread_at(history: History, errors: Array, near: float, parameters: float, l
     # Origins are sampled, and may miss every error of a sparse series. Past the last lead, grow as a random walk.
     error = max(errors[min(lead, len(errors)) - 1], near / 4) * math.sqrt(max(1.0, lead / len(errors)))
     # Past errors are too small by what was fitted to the same cells, the slope above all.
-    optimism = (STARTING_PARAMETERS + min(lead, history.repeats)) / history.repeats + parameters / history.readings
+    optimism = (STARTING_PARAMETERS + min(lead, history.repeats)) / max(history.repeats, LEAST_REPEATS)
+    optimism += parameters / history.readings
     return math.sqrt((PAST_ERROR_SHARE * (1 + optimism) * error) ** 2 + DISAGREEMENT**2 * variance)

@@ -56,8 +56,8 @@ __device__ int past_errors(const History& history, const double* values, TracedS
 __device__ double spread_at(const History& history, const double* errors, int leads, double near, double parameters,
                             i64 lead, double variance) {
   double error = fmax(errors[min(lead, (i64)leads) - 1], near / 4) * sqrt(fmax(1.0, (double)lead / leads));
-  double optimism = (double)(STARTING_PARAMETERS + min(lead, (i64)history.repeats)) / history.repeats +
-                    parameters / history.readings;
+  double fitted = STARTING_PARAMETERS + min(lead, (i64)history.repeats);
+  double optimism = fitted / max(history.repeats, LEAST_REPEATS) + parameters / history.readings;
   error *= PAST_ERROR_SHARE * (1 + optimism);
   return sqrt(error * error + DISAGREEMENT * DISAGREEMENT * variance);
 }

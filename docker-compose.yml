@@ -18,6 +18,7 @@ services:
       - EVENSTEP_API_KEYS
       - EVENSTEP_ADMIN_KEYS
       - EVENSTEP_MODEL
+      - EVENSTEP_EXTERNAL_URL=${EVENSTEP_EXTERNAL_URL:-http://localhost:${SERVICE_PORT:-8000}}
     ports: ["${BIND_ADDRESS:-127.0.0.1}:${SERVICE_PORT:-8000}:8000"]
     init: true
     read_only: true

@@ -40,6 +40,17 @@ def test_the_usual_is_not_flagged(device, values):
     assert flagged(detect(values, device)) == []
 
 
+@pytest.mark.parametrize("slope", [0, 0.01, 0.04, 0.3, -0.3])
+@pytest.mark.parametrize("gap_at", [215, 270, 330, 400])
+def test_a_gap_in_a_young_series_does_not_narrow_the_band(device, slope, gap_at):
+    values = slope * np.arange(450) + np.random.default_rng(gap_at).normal(0, 1, 450)
+    values[gap_at : gap_at + 12] = np.nan
+    result = detect(values, device, "explain=true")
+    widths = floats(result["value_upper"]) - floats(result["value_lower"])
+    assert widths[gap_at + 12] >= 0.9 * widths[gap_at - 1]
+    assert not any(result["value_anomaly"][: gap_at + 20])
+
+
 def test_expected_follows_a_pattern(device):
     values = CELLS % 24 * 1.0
     np.testing.assert_allclose(detect(values, device)["value_expected"][WARM_UP:], values[WARM_UP:])

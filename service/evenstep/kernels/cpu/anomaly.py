@@ -42,6 +42,8 @@ def _band(
             expected = prediction
     if best < 0:  # as after a long gap: only the range is known
         margin = max((high - low) / 2, limits[m.VALUE, LEAST])
+        if limits[m.LAST, LIMIT] > margin:  # a gap never narrows the band
+            margin = limits[m.LAST, LIMIT]
         return expected, max(expected - low, 0.0) + margin, max(high - expected, 0.0) + margin
 
     limit = limits[best, LIMIT]

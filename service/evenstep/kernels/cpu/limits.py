@@ -56,11 +56,15 @@ def _two_highest(peaks: Array, reach: int) -> tuple[int, float, float]:
     return count, peaks[top], second
 
 
-@uncounted
-def _range(summaries: Array) -> tuple[float, float]:
+@compiled
+def _range(summaries: Array, ranked: Array) -> tuple[float, float]:
     _, high, next_high = _two_highest(summaries[:, VALUE, 1], 1)
     _, depth, next_depth = _two_highest(summaries[:, VALUE, 0], 1)
-    wild = c.WILD_RANGES * (next_high + next_depth)
+    # In a few blocks of a trend, the next highest can lie at or below the next lowest.
+    spans = np.empty(len(summaries))
+    for at in range(len(spans)):
+        spans[at] = summaries[at, VALUE, 1] + summaries[at, VALUE, 0]
+    wild = c.WILD_RANGES * max(abs(next_high + next_depth), _median(spans, ranked))
     return -(next_depth if depth - next_depth > wild else depth), next_high if high - next_high > wild else high
 
 
@@ -87,7 +91,7 @@ def find_limits(summaries: Array, block: int, season: int, limits: Array) -> Non
     summaries = _without_wild_blocks(summaries[-c.USUAL_BLOCKS - 1 :], ranked)
     seasoned = block - 2 - (season + c.SHIFT_GAP + 2 * c.WINDOW) // c.BLOCK
     block = len(summaries)
-    low, high = _range(summaries[max(block - c.USUAL_BLOCKS, 0) : block])
+    low, high = _range(summaries[max(block - c.USUAL_BLOCKS, 0) : block], ranked)
     least = max(c.LEAST_LIMIT * (high - low), c.ROUNDING * max(abs(low), abs(high)))
     limits[:] = np.nan
     limits[VALUE, LOW] = low

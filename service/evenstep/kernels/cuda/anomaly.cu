@@ -20,7 +20,7 @@ template <class AnyPast> __device__ Band band_at(const AnyPast& past, const Limi
     }
   }
   if (best < 0) {
-    double margin = fmax((limits.high - limits.low) / 2, limits.least);
+    double margin = fmax(fmax((limits.high - limits.low) / 2, limits.least), limits.limit[MEASURE_LAST]);
     return {expected, fmax(expected - limits.low, 0.0) + margin, fmax(limits.high - expected, 0.0) + margin};
   }
 

@@ -2,17 +2,20 @@
 
 struct Highest { int count; double first, second; };
 
+enum Field { MEANS, PEAKS, SPANS };
+
 // One field of one measure's summaries, over some blocks.
 struct Recent {
   const BlockSummary* blocks;
   int length;
   int which;
-  bool of_peaks;
+  Field field;
   double wild = UNBOUNDED;  // a block with a larger step is left out
 
   __device__ double operator[](int at) const {
     if (blocks[at][MEASURE_LAST].peak > wild) return NULL_VALUE;
-    return of_peaks ? blocks[at][which].peak : blocks[at][which].mean;
+    const MeanAndPeak& own = blocks[at][which];
+    return field == PEAKS ? own.peak : field == MEANS ? own.mean : own.peak + own.mean;
   }
 
   __device__ __noinline__ double median() const {
@@ -60,7 +63,7 @@ struct Limits {
 
   __device__ static double wild_step(const BlockSummary* summaries, i64 block) {
     i64 start = max(block - USUAL_BLOCKS, 0LL);
-    double wild = WILD_PEAKS * Recent{summaries + start, (int)(block - start), MEASURE_LAST, true}.median();
+    double wild = WILD_PEAKS * Recent{summaries + start, (int)(block - start), MEASURE_LAST, PEAKS}.median();
     int count = 0;
     for (i64 at = max(start - 1, 0LL); at < block; ++at) count += summaries[at][MEASURE_LAST].peak > wild;
     return wild > 0 && count <= MOST_WILD_BLOCKS ? wild : UNBOUNDED;
@@ -70,18 +73,19 @@ struct Limits {
     i64 stop = MEASURE_SHAPE <= which && which <= MEASURE_NOISE ? max(block - 1, 0LL) : block;
     i64 start = max(stop - (which == MEASURE_MATCHED || which == MEASURE_SHAPE ? MATCHED_BLOCKS : USUAL_BLOCKS), 0LL);
     double wild = wild_step(summaries, block);
-    if (which == MEASURE_SHIFT) usual_shift = Recent{summaries + start, (int)(stop - start), which, true, wild}.median();
+    if (which == MEASURE_SHIFT) usual_shift = Recent{summaries + start, (int)(stop - start), which, PEAKS, wild}.median();
     i64 seasoned = block - 2 - (season + SHIFT_GAP + 2 * WINDOW) / BLOCK;
     if ((which == MEASURE_JUMP || which == MEASURE_SHIFT) && seasoned >= FEWEST_SEASONED)
       start = max(start, stop - seasoned);
-    Recent means = {summaries + start, (int)(stop - start), which, false, wild};
-    Recent peaks = {summaries + start, (int)(stop - start), which, true, wild};
+    Recent means = {summaries + start, (int)(stop - start), which, MEANS, wild};
+    Recent peaks = {summaries + start, (int)(stop - start), which, PEAKS, wild};
     Highest top = highest[which] = peaks.two_highest(which == MEASURE_DRIFT ? 4 : which == MEASURE_SHIFT ? 2 : 1);
     if (which == MEASURE_VALUE) {
       Highest depth = means.two_highest(1);
-      double wild = WILD_RANGES * (top.second + depth.second);
-      low = -(depth.first - depth.second > wild ? depth.second : depth.first);
-      high = top.first - top.second > wild ? top.second : top.first;
+      double span = Recent{summaries + start, (int)(stop - start), which, SPANS, wild}.median();
+      double too_far = WILD_RANGES * fmax(fabs(top.second + depth.second), span);
+      low = -(depth.first - depth.second > too_far ? depth.second : depth.first);
+      high = top.first - top.second > too_far ? top.second : top.first;
       least = fmax(LEAST_LIMIT * (high - low), ROUNDING * fmax(fabs(low), fabs(high)));
     }
     bool needs_mean = has_enough(which, top.count) && (which <= MEASURE_SHAPE || which == MEASURE_NOISE);

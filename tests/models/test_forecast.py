@@ -173,6 +173,9 @@ def test_a_falling_positive_series_levels_off_above_zero(device):
     np.testing.assert_allclose(point, values[15:], rtol=0.2)
     assert ((low > 0) & (low < point) & (point < high)).all()
 
+    point, low, high = yearly([8000.0, 7400, 6100, 5200, 3900, 2900, 2100, 1540, 1334, 1189], device, horizon=3)
+    assert ((point > 400) & (point < 1189) & (low < point) & (point < high)).all()
+
 
 @pytest.mark.parametrize(
     "values",

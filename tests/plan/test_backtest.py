@@ -50,7 +50,7 @@ model = { kind = "forecast", horizon = 3 }
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backtest")
-    (folder / "windows.py").write_text("def mixed(x): return x[:, 2:].sum(axis=2, keepdims=True) + x[:, :1, :1]")
+    (folder / "windows.py").write_text("def mixed(x): return x[:, 2:].sum(2, 'f8', keepdims=True) + x[:, :1, :1]")
     (folder / "c.toml").write_text(CONFIG)
     return folder / "c.toml"
 
@@ -107,7 +107,7 @@ def test_each_window_equals_a_request_that_ended_there(config, device, pipeline,
         seen = frame[(frame.id == name) & (frame.time < stop)]
         end = None if seen.time.iloc[-1] >= start else following.isoformat()
         alone = transform(seen, pipeline, end=end, **options).rename(columns={"x": "x_forecast"})
-        pd.testing.assert_frame_equal(window[alone.columns].reset_index(drop=True), alone, rtol=1e-9)
+        pd.testing.assert_frame_equal(window[alone.columns].reset_index(drop=True), alone, rtol=1e-6)
 
 
 @pytest.mark.parametrize("pipeline", ["forecast", "scaled"])

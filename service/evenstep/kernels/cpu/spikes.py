@@ -1,7 +1,7 @@
 """Lone wild readings, which would otherwise come back in each season of a forecast and widen its band."""
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.constants import MOST_WANDER, SLIPPING_SEASON, SPIKE_SEASONS, SPIKE_STEPS
+from evenstep.kernels.constants import MOST_WANDER, SLIPPING_SEASON, SPIKE_SEASONS, SPIKE_STEPS, TIE
 from evenstep.kernels.cpu.history import History
 from evenstep.kernels.cpu.launch import internal
 from evenstep.kernels.cpu.seasons import shift_at
@@ -47,7 +47,7 @@ def trim_spikes(history: History, values: Array) -> None:
     """The margin counts the spikes too, so frequent ones stay. So does the last value of a series that wanders or
     grows, where it more likely starts a new level."""
     untrimmed = values.copy()
-    margin = SPIKE_STEPS * _mean_change(untrimmed, 1)
+    margin = SPIKE_STEPS * TIE * _mean_change(untrimmed, 1)
     past = untrimmed[:-1]
     is_level = _mean_change(past, 2 * history.season) < MOST_WANDER * _mean_change(past, history.season)
     for t in range(1, len(past) + is_level):

@@ -39,7 +39,7 @@ __device__ double trimmed(const History& history, const double* values, int t, d
 __device__ void trim_spikes(const History& history, double* values, double* untrimmed) {
   FOR_SHARE(t, history.length) untrimmed[t] = values[t];
   __syncthreads();
-  double margin = SPIKE_STEPS * mean_change(untrimmed, history.length, 1);
+  double margin = SPIKE_STEPS * TIE * mean_change(untrimmed, history.length, 1);
   int past = history.length - 1;
   double over_two = mean_change(untrimmed, past, 2 * history.season);
   bool is_level = over_two < MOST_WANDER * mean_change(untrimmed, past, history.season);

@@ -64,7 +64,7 @@ class PartWriter:
         grid = result
         if not returns_whole_grid(query):
             grid = local.run(plan_job(job.readings, grid_query(query, self.portable.requested), NO_LIMITS, job.faults))
-        summary = Summary.of(grid, result, job.readings.ignored, are_events=query.options.only == "events")
+        summary = Summary.of(grid, result, query.options, job.readings.ignored)
         summary = summary.advising(job.empty_targets.advice() if job.empty_targets else None)
         summary.empty_files = partition.empty_tables
         del grid

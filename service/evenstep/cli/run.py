@@ -43,14 +43,7 @@ def _run_file(file: Path, arguments: RunArguments) -> Summary:
             progress.stage("drawing")
             readings = source.readings()
             draw(arguments.plot, readings, grid, source.explained() or result, source.query.in_zone(readings.zone))
-    options = source.options
-    summary = Summary.of(
-        grid,
-        result,
-        source.ignored(),
-        are_events=options.only == "events",
-        has_future_rows=bool(options.future_columns),
-    )
+    summary = Summary.of(grid, result, source.options, source.ignored())
     return summary.advising(source.advice())
 
 

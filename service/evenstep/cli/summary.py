@@ -11,6 +11,7 @@ import numpy as np
 from evenstep.core.arrays import Ints, Mask
 from evenstep.core.flags import flag_columns
 from evenstep.core.instants import rfc3339
+from evenstep.core.options import Options
 from evenstep.core.table import Result, Table
 from evenstep.errors import EvenstepError, listed, quote
 
@@ -46,19 +47,12 @@ class Summary:
     empty_files: Sequence[str] = ()
 
     @classmethod
-    def of(
-        cls,
-        grid: Result,
-        result: Result,
-        ignored: tuple[str, ...] = (),
-        *,
-        are_events: bool = False,
-        has_future_rows: bool = False,
-    ) -> "Summary":
+    def of(cls, grid: Result, result: Result, options: Options, ignored: tuple[str, ...]) -> "Summary":
+        are_events = options.only == "events"
         summary = cls(are_events=are_events, ignored=ignored, errors=result.errors or {})
         imputed = [name for name in grid.names_of(np.bool_) if name.endswith("_imputed")]
         for piece in grid.pieces:
-            summary._count_cells(piece(), imputed, has_future_rows)
+            summary._count_cells(piece(), imputed, bool(options.future_columns))
         if are_events:
             summary._count_events(result)
         elif flags := [f"{name}_anomaly" for name in flag_columns(result)]:

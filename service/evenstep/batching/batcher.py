@@ -84,6 +84,8 @@ class Batcher(Generic[Item]):
 
     def due_s(self) -> float | None:
         """The earliest time at which `take` gives a batch if nothing more arrives or ends."""
+        if not self.depth:
+            return None
         keys = (*TIERS, *self._waiting_pipelines)
         times = (self._tiers[key].due_s() for key in keys if key not in self._running_s)
         return min((time for time in times if time is not None), default=None)

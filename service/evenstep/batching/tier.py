@@ -109,17 +109,14 @@ class Tier(Generic[Item]):
 
     def next_enqueued_s(self, now_s: float) -> float | None:
         """When the first request of the batch that `take` would give was enqueued."""
-        due = (queue for queue in self._queues.values() if self._due(queue)[0] <= now_s)
-        return min((queue.first.enqueued_s for queue in due), default=None)
+        due = self._next_due(now_s)
+        return due[0].first.enqueued_s if due else None
 
     def take(self, now_s: float) -> ScheduledBatch[Item] | None:
-        due = [queue for queue in self._queues.values() if self._due(queue)[0] <= now_s]
-        if not due:
+        if (due := self._next_due(now_s)) is None:
             return None
+        queue, trigger = due
         policy = self._policy
-        queue = min(due, key=lambda queue: queue.first.enqueued_s)
-        trigger = self._due(queue)[1]
-
         taken: list[QueueEntry[Item]] = []
         series = cells = 0
         seconds = 0.0
@@ -145,6 +142,14 @@ class Tier(Generic[Item]):
                 self.enqueue(entry, now_s)
         self._last_batch_requests = sum(entry.requests for entry in taken)
         return ScheduledBatch(items, trigger, taken[0].pipeline, taken[0].tier, cells, seconds)
+
+    def _next_due(self, now_s: float) -> tuple[_Queue[Item], Trigger] | None:
+        chosen = None
+        for queue in self._queues.values():
+            due_s, trigger = self._due(queue)
+            if due_s <= now_s and (chosen is None or queue.first.enqueued_s < chosen[0].first.enqueued_s):
+                chosen = queue, trigger
+        return chosen
 
     def _due(self, queue: _Queue[Item]) -> tuple[float, Trigger]:
         policy = self._policy

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
+import msgspec
 import numpy as np
 
 from evenstep.core.arrays import Array
@@ -136,8 +137,7 @@ class Batch:
             np.add.accumulate(words[:-1, : len(_COUNTS)], out=words[1:, _STARTS_AT])
 
 
-@dataclass(slots=True)
-class OutputBuffer:
+class OutputBuffer(msgspec.Struct, gc=False):
     """The kernels' output: many series' rows, end to end. The fields are in the buffer's order."""
 
     series_stats: Array

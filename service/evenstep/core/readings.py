@@ -1,8 +1,9 @@
 """Decoded input: the one form that every format is read into."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import compress
 
+import msgspec
 import numpy as np
 
 from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
@@ -70,12 +71,11 @@ class Readings:
         return replace(self, ids=ids, offsets=offsets_of(counts[kept]), times=self.times[rows], values=values)
 
 
-@dataclass(slots=True)
-class Faults:
+class Faults(msgspec.Struct):
     """Series that cannot be answered. The first one fails the request, unless it asked to skip them."""
 
     skip: bool = False
-    errors: dict[str, EvenstepError] = field(default_factory=dict)
+    errors: dict[str, EvenstepError] = msgspec.field(default_factory=dict)
     """By id, the first error of each series that is skipped."""
 
     def add(

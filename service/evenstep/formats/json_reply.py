@@ -238,23 +238,25 @@ def even_timestamps(first: int, width: int, count: int, time_format: TimeFormat)
     number, phase = divmod(first, width)
     rows_a_day = DAY // width
     day, at = divmod(number, rows_a_day)
-    pieces = [b"["]
+    pieces: list[Chunk] = [b"["]
     while count > 0:
         block, skipped = divmod(at, _ROWS_A_BLOCK)
         rows = min(count, _ROWS_A_BLOCK - skipped, rows_a_day - at)
-        pieces.append(_spelled_block(width, phase, day, block)[skipped * _TIME_BYTES : (skipped + rows) * _TIME_BYTES])
         count -= rows
+        end = (skipped + rows) * _TIME_BYTES - (count == 0)  # the last has no comma
+        pieces.append(_spelled_block(width, phase, day, block)[skipped * _TIME_BYTES : end])
         day, at = (day + 1, 0) if at + rows == rows_a_day else (day, at + rows)
-    return orjson.Fragment(b"".join([*pieces[:-1], pieces[-1][:-1], b"]"]))
+    pieces.append(b"]")
+    return orjson.Fragment(b"".join(pieces))
 
 
 @lru_cache(maxsize=256)
-def _spelled_block(width: int, phase: int, day: int, block: int) -> bytes:
+def _spelled_block(width: int, phase: int, day: int, block: int) -> memoryview:
     """Cached, since most requests are about the same recent hours."""
     # Writing the date into a table of times is several times as fast as spelling every time.
     times = _times_of_day(width, phase)[block * _ROWS_A_BLOCK : (block + 1) * _ROWS_A_BLOCK].copy()
     np.ndarray(len(times), "S10", times, 1, times.strides).fill(_date(day))
-    return bytes(times)
+    return memoryview(bytes(times))
 
 
 @lru_cache(maxsize=1024)

@@ -5,7 +5,6 @@ Nothing here words an error. Whatever is bad or unusual gives None, and the gene
 
 import math
 import struct
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -39,7 +38,7 @@ _DOCUMENT = msgspec.json.Decoder(_Document)
 _LIST = msgspec.json.Decoder(list[int | float | str])
 
 
-class SingleSeries(NamedTuple):
+class SingleSeries(msgspec.Struct, gc=False):
     """One clean series, as the fast decoder gives it."""
 
     id: str

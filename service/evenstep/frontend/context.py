@@ -42,16 +42,6 @@ class Reply(msgspec.Struct, gc=False):
 class RequestContext:
     """What one request holds: a share of the memory budget, a place in the queue and a segment. `with` frees them."""
 
-    low = False
-    """Whether its priority is."""
-    decoded_by_worker = False
-    """If so, the worker has recorded the decode stage."""
-    _stage_began_s = 0.0
-    _decode_s = 0.0
-    _done = _NOTHING_RAN
-    _segment: Segment | None = None
-    _call: tuple[WorkerConnection, int] | None = None
-
     def __init__(self, front_end: FrontEnd, request: HttpRequest, pipeline: Pipeline) -> None:
         self.front_end = front_end
         self.request = request
@@ -59,6 +49,15 @@ class RequestContext:
         self.generation = front_end.generation
         self.reservation = Reservation(front_end.admission)
         self._metrics = front_end.metrics.pipeline(pipeline.name)
+        self.low = False
+        """Whether its priority is."""
+        self.decoded_by_worker = False
+        """If so, the worker has recorded the decode stage."""
+        self._stage_began_s = 0.0
+        self._decode_s = 0.0
+        self._done = _NOTHING_RAN
+        self._segment: Segment | None = None
+        self._call: tuple[WorkerConnection, int] | None = None
 
     def __enter__(self) -> Self:
         self.generation.users += 1
@@ -91,7 +90,8 @@ class RequestContext:
         return body
 
     def _on_body_size(self, size: int) -> None:
-        self.front_end.limits.check_size(size)
+        if size != self.request.body.declared:
+            self.front_end.limits.check_size(size)
         self.reservation.charge(size)
 
     # Running.

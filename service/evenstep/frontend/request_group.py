@@ -6,6 +6,7 @@ fails or is refused, each request is sent again alone, so that a fault stays wit
 """
 
 import asyncio
+from functools import partial
 from time import monotonic
 
 import msgspec
@@ -57,19 +58,17 @@ class RequestGroup:
         if len(self.members) > 1:
             job = self._jobs = JobGroup([each.job for each in self.members], [each.packing for each in self.members])
             packing = job.packing
-        payload = bytearray(packing.input_bytes)
-        packing.pack(job, np.frombuffer(payload, np.uint8))
         submit = Submit(
             number=self._number,
             request_id=first.request_id,
             packing=packing,
             low=self._low,
             sent_s=monotonic(),
-            payload=payload,
+            payload=packing.packed(job),
             requests=len(self.members),
             is_retry=self._is_retry,
         )
-        self._worker.send(submit, lambda answer: self._on_answer(packing, answer))
+        self._worker.send(submit, partial(self._on_answer, packing))
 
     def cancel_if_abandoned(self) -> None:
         if all(member.result.cancelled() for member in self.members):

@@ -3,6 +3,8 @@
 A column here is one float64 per cell of the batch. Every step writes each cell of its output, finite or NaN.
 """
 
+from functools import cache
+
 import numpy as np
 
 from evenstep.core.arrays import Array
@@ -21,21 +23,26 @@ _FILL_FOR_AGG = {
 _FILLS_FROM_READINGS = (Fill.HOLD, Fill.HOLD_BETWEEN, Fill.SHARE_RISE)
 
 
+@cache
+def _grid_codes(agg: str, fill: str, edges: bool) -> tuple[int, int, bool, bool]:
+    """The three as the kernels take them, and whether that fill works from the readings."""
+    if agg == "count":  # an empty cell's count is known
+        fill = "none"
+        edges = False
+    method = _FILL_FOR_AGG.get((agg, fill)) or Fill[fill.upper()]
+    return int(Agg[agg.upper()]), int(method), edges, method in _FILLS_FROM_READINGS
+
+
 def grid_column(
     device: Device, batch: Batch, index: int, out: OutputBuffer, *, agg: str, fill: str, edges: bool
 ) -> None:
     """Put one value column on the grid, mark its empty cells, and fill them."""
-    if agg == "count":  # an empty cell's count is known
-        fill = "none"
-        edges = False
-    agg_code = Agg[agg.upper()].value
-    method = _FILL_FOR_AGG.get((agg, fill)) or Fill[fill.upper()]
+    agg_code, fill_code, edges, from_readings = _grid_codes(agg, fill, edges)
     cells = out.numbers[index]
     imputed = out.flags[index]
     seen = device.xp.empty((batch.shape.tiles, 3), np.int64)
     # What such a fill needs of the readings: a number for each cell, and three for each series. Other fills touch
     # neither array, so any of the right type will do.
-    from_readings = method in _FILLS_FROM_READINGS
     carried = device.xp.empty(batch.shape.cells) if from_readings else cells
     outside = device.xp.empty(3 * batch.shape.series) if from_readings else cells
     summaries = seen, from_readings, carried, outside
@@ -43,7 +50,7 @@ def grid_column(
     readings = batch.edges, batch.times, batch.values[index]
     device.over_tiles("aggregate", batch, *readings, agg_code, cells, imputed, *summaries)
     empty_counts = out.series_stats[index]
-    device.over_tiles("fill_gaps", batch, *summaries, imputed, agg_code, method.value, edges, cells, empty_counts)
+    device.over_tiles("fill_gaps", batch, *summaries, imputed, agg_code, fill_code, edges, cells, empty_counts)
 
 
 def moment_scales(device: Device, batch: Batch, column: Array, scaling: Scaling) -> Array:
@@ -51,7 +58,7 @@ def moment_scales(device: Device, batch: Batch, column: Array, scaling: Scaling)
     moments = device.xp.empty((batch.shape.tiles, 5))
     scales = device.xp.empty((batch.shape.series, 4))
     device.over_tiles("tile_moments", batch, column, moments)
-    device.over_series("merge_moments", batch, moments, scaling.value, scales)
+    device.over_series("merge_moments", batch, moments, int(scaling), scales)
     return scales
 
 

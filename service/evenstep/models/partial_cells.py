@@ -1,7 +1,5 @@
 """Keeping from a model the first and last cell of a series, where the readings cover only part of them."""
 
-import numpy as np
-
 from evenstep.core.arrays import Array
 from evenstep.core.batch import Batch
 from evenstep.core.instants import HOUR
@@ -34,4 +32,4 @@ def restore_partial_cells(device: Device, batch: Batch, hidden: list[Array], col
 def _may_have_cyclic_cells(batch: Batch) -> bool:
     """False spares the commonest batches two launches that would find nothing."""
     steps = batch.host_series["step"]
-    return batch.shape.edges > 0 or steps.item(np.argmax(steps)) >= CYCLIC_CELL_HOURS * HOUR
+    return batch.shape.edges > 0 or steps.item(steps.argmax()) >= CYCLIC_CELL_HOURS * HOUR

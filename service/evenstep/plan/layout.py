@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +33,8 @@ _SMALL_BYTES = 2**17
 _LONGEST_WATCHED_NAME = 256  # each event repeats its column's name
 
 
-class OutputColumn(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class OutputColumn:
     """Where a reply's column lies in the `OutputBuffer`: among the flags if it is boolean, else among the numbers."""
 
     dtype: type
@@ -92,15 +92,18 @@ class Layout:
     def columns(self, output: OutputBuffer) -> dict[str, Array]:
         """The reply's columns by name."""
         columns = {}
-        for name, (dtype, row, flag_row, describe) in self.outputs.items():
-            column = output.flags[row] if dtype is np.bool_ else output.numbers[row]
-            if dtype is np.int64:
-                column = column.astype(dtype)
-            elif describe:
-                column = _words(output.numbers[row : row + MODEL_CODES], describe)
-            elif dtype is TEXT:
-                column = REASON_WORDS[np.where(output.flags[flag_row], column, 0).astype(np.intp)]
-            columns[name] = column
+        for name, each in self.outputs.items():
+            if each.dtype is np.float64:
+                columns[name] = output.numbers[each.row]
+            elif each.dtype is np.bool_:
+                columns[name] = output.flags[each.row]
+            elif each.describe:
+                columns[name] = _words(output.numbers[each.row : each.row + MODEL_CODES], each.describe)
+            elif each.dtype is TEXT:
+                codes = np.where(output.flags[each.flag_row], output.numbers[each.row], 0)
+                columns[name] = REASON_WORDS[codes.astype(np.intp)]
+            else:
+                columns[name] = output.numbers[each.row].astype(each.dtype)
         return columns
 
     def flagged_rows(self, output: OutputBuffer) -> Array:

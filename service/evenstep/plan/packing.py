@@ -6,7 +6,7 @@ packing.pack(job, input_buffer)
 outputs = packing.split(output_buffer)
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -45,7 +45,7 @@ class Packing(msgspec.Struct, array_like=True, gc=False):
         input_bytes = output_bytes = 0
         for shape in shapes:
             input_bytes += widths.input_bytes(shape)
-            output_bytes += _whole_words(widths.output_bytes(shape))
+            output_bytes += (widths.output_bytes(shape) + 7) & ~7  # each slice starts at a whole word
         return cls(key, widths, shapes, costs, input_bytes, output_bytes)
 
     def series(self) -> list[slice]:
@@ -59,11 +59,11 @@ class Packing(msgspec.Struct, array_like=True, gc=False):
 
     def inputs(self, buffer: Array) -> list[Array]:
         """Each slice's bytes of the input buffer."""
-        return _regions(buffer, [self.widths.input_bytes(shape) for shape in self.shapes])
+        return _regions(buffer, map(self.widths.input_bytes, self.shapes))
 
     def outputs(self, buffer: Array) -> list[Array]:
         """Each slice's bytes of the output buffer."""
-        return _regions(buffer, [self.widths.output_bytes(shape) for shape in self.shapes])
+        return _regions(buffer, map(self.widths.output_bytes, self.shapes))
 
     def pack(self, job: Packable, buffer: Array) -> None:
         """Write the job into a byte array of `input_bytes`, a slice to a thread."""
@@ -74,8 +74,17 @@ class Packing(msgspec.Struct, array_like=True, gc=False):
 
         parallel_map(pack_slice, list(zip(self.series(), self.inputs(buffer), strict=True)))
 
+    def packed(self, job: Packable) -> bytearray:
+        """What `pack` writes, for a job that crosses in a message."""
+        sections: list[Section] = []
+        for series in self.series():
+            sections += job.sections(series)
+        return bytearray().join(sections)
+
     def split(self, buffer: Array) -> list[OutputBuffer]:
         """Each slice's view of a byte array of `output_bytes`."""
+        if len(self.shapes) == 1:
+            return [OutputBuffer.over(buffer, self.shapes[0], self.widths)]
         regions = zip(self.outputs(buffer), self.shapes, strict=True)
         return [OutputBuffer.over(region, shape, self.widths) for region, shape in regions]
 
@@ -112,14 +121,10 @@ def cut_slices(costs: Ints, policy: BatchPolicy) -> list[tuple[slice, int]]:
     return slices
 
 
-def _whole_words(size: int) -> int:
-    return -(-size // 8) * 8
-
-
-def _regions(buffer: Array, sizes: list[int]) -> list[Array]:
+def _regions(buffer: Array, sizes: Iterable[int]) -> list[Array]:
     regions = []
     at = 0
     for size in sizes:
         regions.append(buffer[at : at + size])
-        at += _whole_words(size)
+        at += (size + 7) & ~7
     return regions

@@ -10,6 +10,7 @@ import struct
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from evenstep.core.auto_step import JITTER_PARTS, SHORTEST_DAY, has_jitter, week_phases
@@ -56,8 +57,7 @@ class _Template:
     most_cells: int
 
 
-@dataclass(slots=True)
-class SingleSeriesJob:
+class SingleSeriesJob(msgspec.Struct, gc=False):
     """One series on a grid of even cells, ready to be packed."""
 
     template: _Template

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
+import numpy as np
+
 from evenstep.kernels.cpu import CpuDevice
 from evenstep.models.model import Model
 from evenstep.plan.recipe import Recipe
@@ -43,5 +45,5 @@ class CpuRunner:
         stages = {"preprocess": times[1] - times[0]}
         if model:
             stages["model"] = perf_counter() - times[1]
-        empty_cells = int(out.series_stats[: len(recipe.values)].sum())
+        empty_cells = int(np.add.reduce(out.series_stats[: len(recipe.values)], None))
         return _FinishedBatch(BatchReport("cpu", whole.shape, stages, empty_cells))

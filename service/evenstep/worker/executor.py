@@ -130,7 +130,7 @@ class Executor:
     def _decode(self, task: DecodeTask) -> None:
         for launched in self._launched_in(SHORT):
             self._finish(launched)
-        self._recorder.running([monotonic()], task.number)
+        self._recorder.running(monotonic(), task.number)
         self._recorder.stages(task.pipeline, task.run())
         self._record_running()
 
@@ -193,8 +193,11 @@ class Executor:
         self._answer(attempt.slices, report)
 
     def _record_running(self) -> None:
-        numbers = {each.request.number for attempt in self._launched for each in attempt.slices[:2]}
-        self._recorder.running([each.started_s for each in self._launched], numbers.pop() if len(numbers) == 1 else 0)
+        if not self._launched:
+            self._recorder.running(0.0, 0)
+            return
+        numbers = {each.request.submit.number for attempt in self._launched for each in attempt.slices[:2]}
+        self._recorder.running(self._launched[0].started_s, numbers.pop() if len(numbers) == 1 else 0)
 
     def _answer(self, slices: Sequence[BatchSlice], report: BatchReport) -> None:
         now_s = monotonic()

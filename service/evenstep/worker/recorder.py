@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
@@ -28,13 +27,16 @@ class Recorder:
             self.sample_utilization()
             metrics.set("has_gpu", 1)
 
-    def running(self, since_s: Sequence[float], alone: int) -> None:
-        """Publish what is running. The supervisor finds a hang by it, and a front end the request behind a crash."""
+    def running(self, since_s: float, alone: int) -> None:
+        """Publish when the oldest running batch began, or 0, and the number of a request that runs alone, or 0.
+
+        The supervisor finds a hang by the first, and a front end the request behind a crash by the second.
+        """
         now_s = monotonic()
         if self._busy_since_s:
             self._metrics.add(("worker_busy_seconds_total",), now_s - self._busy_since_s)
         self._busy_since_s = now_s if since_s else 0.0
-        self._metrics.set("running_since", min(since_s, default=0.0))
+        self._metrics.set("running_since", since_s)
         self._metrics.set("running_alone", alone)
 
     def queue_wait(self, recipe: Recipe, seconds: float, requests: int) -> None:

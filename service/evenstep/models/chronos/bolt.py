@@ -41,7 +41,8 @@ class Bolt(ChronosModel):
         network = forward or partial(_stock_forward, pipeline.model)
         self._pass: Callable[[Any], Any] = partial(in_chunks, network)
         if memory := self._device.memory:
-            _fuse_norms(pipeline.model)
+            if forward is None:
+                _fuse_norms(pipeline.model)
             self._pass = CudaGraphs(
                 self._torch_context,
                 memory,

@@ -66,6 +66,31 @@ def test_the_next_batch_is_launched_before_the_last_is_waited_for_and_no_third()
     assert ("h2d", "h2d", "h2d") not in orders
 
 
+def test_a_batch_that_ends_while_the_sockets_are_read_is_answered_before_the_next_launch(monkeypatch):
+    with worker_on_a_fake_gpu(max_series=3) as (gpu, worker):
+        gpu.paused = True
+        for number in range(2):
+            worker.submit(job_of(number))
+        worker.step()
+        take = worker.scheduler.take
+        start = Engine.start
+        finished_at_launch = []
+
+        def take_as_the_gpu_finishes(unless):
+            batch = take(unless)
+            gpu.run_some(1000)
+            return batch
+
+        def record_start(*arguments):
+            finished_at_launch.append(scrape(worker.metrics)("batches_total"))
+            return start(*arguments)
+
+        monkeypatch.setattr(worker.scheduler, "take", take_as_the_gpu_finishes)
+        monkeypatch.setattr(Engine, "start", record_start)
+        worker.step()
+        assert finished_at_launch == [1]
+
+
 def test_a_request_that_is_cancelled_on_the_device_gets_no_answer_and_harms_no_other():
     with worker_on_a_fake_gpu() as (gpu, worker):
         gpu.paused = True

@@ -99,7 +99,9 @@ def _poll_and_sample(engine: Engine, scheduler: Scheduler, recorder: Recorder) -
     while True:
         for _ in range(round(_UTILIZATION_INTERVAL_S / _BACKGROUND_POLL_INTERVAL_S)):
             time.sleep(_BACKGROUND_POLL_INTERVAL_S)
-            scheduler.poll_in_background()
+            # Between short batches the executor reads them soon enough, and this thread would only hold it up.
+            if time.monotonic() - scheduler.polled_s > _BACKGROUND_POLL_INTERVAL_S / 2:
+                scheduler.poll_in_background()
         if engine.gpu:
             recorder.sample_utilization()
 

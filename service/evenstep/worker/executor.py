@@ -88,6 +88,9 @@ class Executor:
         """Launch at most one batch. Then finish those that are done, and on the GPU any that it was launched behind."""
         attempt = self._next()
         if attempt:
+            for launched in self._launched_in(SHORT):  # a launch can take longer than a small batch does
+                if launched.running and launched.running.done():
+                    self._finish(launched)
             self._launch(attempt)
         is_new_on_gpu = attempt is not None and attempt.device == "cuda"
         for launched in list(self._launched):

@@ -33,6 +33,8 @@ class Scheduler:
         self.policy = policy
         self.poller = Poller()
         self.lock = threading.RLock()
+        self.polled_s = -math.inf
+        """When the executor last read the sockets."""
         self._is_woken = False
         self._wake_sender, self._wake_receiver = socket.socketpair()
         self.poller.add_reader(self._wake_receiver.fileno(), lambda: self._wake_receiver.recv(64))
@@ -66,7 +68,7 @@ class Scheduler:
             timeout_s: float | None = 0
             while not (self._is_woken or (unless and unless())):
                 self.poller.poll(timeout_s)
-                now_s = monotonic()
+                self.polled_s = now_s = monotonic()
                 batch = self._batcher.take(now_s)
                 self._publish_depth()
                 if batch:

@@ -34,14 +34,14 @@ def cpu_against_dataframes(engine: Engine, table: pa.Table) -> float:
     report("pandas, vectorised", pandas_ms, "ms")
     report("polars", polars_ms, "ms")
     report("CPU kernels", ours_ms, "ms")
-    report("CPU kernels against the faster of the two", min(pandas_ms, polars_ms) / ours_ms, "times", at_least=10)
+    report("CPU kernels against the faster of the two", min(pandas_ms, polars_ms) / ours_ms, "times", at_least=12)
 
     ours = Trial(engine, "cpu", table, step="1min", features=FIVE_FEATURES)
     require_equal(ours.columns(), with_polars(in_polars, five_features=True), tolerance=1e-7)
     theirs_ms, ours_ms = _side_by_side(lambda: with_polars(in_polars, five_features=True), ours)
     report("five features: polars", theirs_ms, "ms")
     report("five features: CPU kernels", ours_ms, "ms")
-    report("five features: CPU kernels against polars", theirs_ms / ours_ms, "times", at_least=10)
+    report("five features: CPU kernels against polars", theirs_ms / ours_ms, "times", at_least=12)
     return polars_ms
 
 

@@ -1,10 +1,10 @@
 """Computing a Dask frame on this machine's threads or on a cluster, with progress."""
 
 import contextlib
-import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Protocol
 
 import dask
@@ -25,6 +25,7 @@ class Scheduler(Protocol):
 
     threads: int
     shuffle_method: str
+    piece_folder: Path | None
 
     def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
         """The frame's partitions."""
@@ -33,7 +34,8 @@ class Scheduler(Protocol):
 @contextlib.contextmanager
 def open_scheduler(address: str | None) -> Iterator[Scheduler]:
     if address is None:
-        yield _Threads()
+        with tempfile.TemporaryDirectory(prefix="evenstep-", dir=dask.config.get("temporary_directory", None)) as name:
+            yield _Threads(Path(name))
         return
     from distributed import Client
 
@@ -64,9 +66,11 @@ def _check_versions(client: Any) -> None:
 class _Threads:
     """The kernels and Arrow release the GIL, so threads use every core."""
 
-    shuffle_method = "disk"
+    # Dask's disk shuffle would keep 2 GB in memory, copy each piece several times, and sync a file for each.
+    shuffle_method = "tasks"
 
-    def __init__(self) -> None:
+    def __init__(self, piece_folder: Path) -> None:
+        self.piece_folder: Path | None = piece_folder
         self.threads = usable_cores()
 
     def compute(self, frame: Any, on_progress: OnProgress) -> list[Any]:
@@ -74,23 +78,17 @@ class _Threads:
             done = len(state["finished"])
             on_progress(done, done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
 
-        with (
-            # Dask would remove the shuffle's files only when the process exits.
-            tempfile.TemporaryDirectory(prefix="evenstep-", dir=dask.config.get("temporary_directory", None)) as folder,
-            dask.config.set(temporary_directory=folder),
-            ThreadPoolExecutor(self.threads + 1) as pool,  # one of them mostly waits for the disk
-            Callback(posttask=on_task),
-        ):
+        # The further thread computes while one waits for the disk.
+        with ThreadPoolExecutor(self.threads + 1) as pool, Callback(posttask=on_task):
             optimized = frame.optimize()
-            # Dask's disk shuffle keeps its first 2 GB in memory, unless its graph has been pickled.
-            graph = pickle.loads(pickle.dumps(dict(optimized.dask)))
-            return list(dask.threaded.get(graph, optimized.__dask_keys__(), pool=pool))
+            return list(dask.threaded.get(optimized.dask, optimized.__dask_keys__(), pool=pool))
 
 
 class _Cluster:
     """A `distributed` cluster, which runs again what a lost worker had done."""
 
     shuffle_method = "p2p"
+    piece_folder: Path | None = None
 
     def __init__(self, client: Any) -> None:
         self._client = client

@@ -118,6 +118,7 @@ def _compute(
             meta=frame_of_parts([]),
             names_files=True,
             shuffle_method=scheduler.shuffle_method,
+            piece_folder=scheduler.piece_folder,
         )
         progress.stage("computing", unit=" tasks")
         return [part for frame in scheduler.compute(parts, progress.reach) for part in frame["part"]]

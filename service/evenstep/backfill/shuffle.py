@@ -54,7 +54,9 @@ class _Step:
 class _Cut(_Step):
     __name__ = "evenstep-read"
 
-    def __init__(self, settings: Settings, read: Callable[[Any, int], list[InputTable]], partitions: int, folder: Path | None) -> None:
+    def __init__(
+        self, settings: Settings, read: Callable[[Any, int], list[InputTable]], partitions: int, folder: Path | None
+    ) -> None:
         super().__init__(settings)
         self._read = read
         self._partitions = partitions

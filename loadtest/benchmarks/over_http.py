@@ -19,7 +19,7 @@ from loadtest.support.service import Service
 from loadtest.support.workload import IDS, reference_workload
 
 _MB = 1e6
-_TARGETS_MS = {Media.ARROW: 40, Media.PARQUET: 150, Media.CSV: 250}
+_TARGETS_MS = {Media.ARROW: None, Media.PARQUET: 91, Media.CSV: 152}
 
 
 def formats(service: Service, table: pa.Table) -> None:
@@ -37,7 +37,10 @@ def formats(service: Service, table: pa.Table) -> None:
         print(f"  {connection.call(request).headers['server-timing']}")
         if media is Media.ARROW:
             sizes = len(request), len(reply.body)
-            report(f"  {sum(sizes) / _MB:.0f} MB there and back over bare loopback TCP", round_trip_ms(*sizes), "ms")
+            timings = partial(connection.median_ms, request, 5, 1), partial(round_trip_ms, *sizes)
+            ms, tcp_ms = by_turns_ms(*timings, rounds=3)
+            report(f"  {sum(sizes) / _MB:.0f} MB there and back over bare loopback TCP", tcp_ms, "ms")
+            report(f"  ARROW ({ms:.0f} ms) over that, by turns", ms / tcp_ms, "times", at_most=1.6)
 
 
 def against_polars(service: Service, table: pa.Table) -> None:
@@ -47,7 +50,8 @@ def against_polars(service: Service, table: pa.Table) -> None:
     theirs, ours = by_turns_ms(
         lambda: median_ms(lambda: with_polars(frame), 3, 1), lambda: connection.median_ms(request, 3, 1), rounds=9
     )
-    report(f"ARROW over HTTP ({ours:.0f} ms) against polars in process ({theirs:.0f} ms)", theirs / ours, "times")
+    name = f"ARROW over HTTP ({ours:.0f} ms) against polars in process ({theirs:.0f} ms)"
+    report(name, theirs / ours, "times", at_least=1.5)
 
 
 def time_for_ten_times(service: Service) -> None:

@@ -25,7 +25,7 @@ _LONE_SECONDS = _ROUND_SECONDS = 1.0
 _LAST_START_S = 20
 _REPLY_TIMEOUT_S = 10
 _LONE_FORECAST_TARGET_MS = 2
-_TARGETS = {("outliers", "mosec"): 1, ("outliers", "fastapi"): 15} | {("forecast", peer): 3.5 for peer in PEERS}
+_TARGETS = {("outliers", "mosec"): 1.8, ("outliers", "fastapi"): 15} | {("forecast", peer): 3.5 for peer in PEERS}
 
 
 @dataclass(frozen=True)

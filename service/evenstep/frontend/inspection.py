@@ -33,8 +33,8 @@ from evenstep.plan.query import Query, cached_query
 
 Document = dict[str, Any]
 
-_EXAMPLES = 3
-_LONGEST_EXAMPLE = 40
+_HEAD_ROWS = 5
+_LONGEST_HEAD_TEXT = 40
 _MOST_ERRORS = 100
 _SERIES_PER_PIECE = 4096
 
@@ -78,7 +78,7 @@ def _inspection(body: bytes, form: BodyFormat, query: Query, limits: Limits) -> 
         columns = {name: column for entry in with_checkpoints(parsed) for name, column in entry.columns.items()}
     found: Document = {
         "is_table": isinstance(parsed, BodyTable),
-        "columns": [{"name": name, "examples": _examples(columns[name])} for name in with_checkpoints(columns)],
+        "columns": [{"name": name, "head": _head(columns[name])} for name in with_checkpoints(columns)],
     }
     try:
         if isinstance(parsed, BodyTable):
@@ -95,10 +95,9 @@ def _inspection(body: bytes, form: BodyFormat, query: Query, limits: Limits) -> 
     return orjson.dumps(found | {"skipped_series": len(faults.errors), "errors": errors, "refusal": None})
 
 
-def _examples(column: Column) -> list[str]:
-    values = (cell(column, row) for row in range(min(len(column), _EXAMPLES)))
-    texts = (str(value)[:_LONGEST_EXAMPLE] for value in values if value is not None and value != "")
-    return list(dict.fromkeys(text.encode(errors="replace").decode() for text in texts))
+def _head(column: Column) -> list[str]:
+    values = (cell(column, row) for row in range(min(len(column), _HEAD_ROWS)))
+    return ["" if value is None else str(value)[:_LONGEST_HEAD_TEXT] for value in values]
 
 
 def _grids(job: Job) -> Document:

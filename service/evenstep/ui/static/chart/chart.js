@@ -4,13 +4,15 @@ import { button, fill, h } from "../lib/dom.js";
 import { rowAt } from "../lib/table.js";
 import { icon } from "../parts/icons.js";
 import { errorState, loadingState } from "../parts/states.js";
-import { figureOf, MARGIN } from "./figure.js";
+import { figureOf } from "./figure.js";
+import { extentOf } from "./layers.js";
 import { loadPlotly } from "./plotly.js";
-import { readoutAt, snapped, stepped, swatch } from "./readout.js";
+import { readoutAt, snapped, stepped, swatch, valueAt } from "./readout.js";
 
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const HELP = "Drag to zoom. Arrow keys read each cell, Page Up and Page Down move, + and - zoom, and 0 shows all.";
 const FLAG_REACH_PIXELS = 8;
+const READOUT_GAP = 24;
 const CELLS_AROUND = 90;
 
 export class Chart {
@@ -20,6 +22,7 @@ export class Chart {
   #range = null;
   #cursor = null;
   #frame = 0;
+  #margin = { l: 0, r: 0 };
   #plot = h("div.plot", { "aria-hidden": true });
   #status = h("div.plot-status", loadingState("Drawing"));
   #rule = h("div.cursor", { hidden: true });
@@ -49,6 +52,8 @@ export class Chart {
     for (const type of ["pointermove", "pointerdown"])
       this.#area.addEventListener(type, (event) => this.#onPointer(event));
     this.#area.addEventListener("pointerleave", (event) => event.pointerType === "touch" || this.#point(null));
+    // Plotly covers the page while the button is down, so no "dblclick" arrives here.
+    this.#area.addEventListener("mousedown", (event) => event.detail === 2 && this.#setRange(null), true);
     this.#area.addEventListener("blur", () => this.#point(null));
     this.#area.addEventListener("keydown", (event) => this.#onKey(event));
     addEventListener("themechange", () => this.#redraw(), { signal });
@@ -67,11 +72,8 @@ export class Chart {
    */
   show(content, range) {
     const lastEnd = this.#extent[1];
-    const filled = content.layers.filter(({ times, values }) => values && times.length);
     this.#content = content;
-    this.#extent = filled.length
-      ? [Math.min(...filled.map(({ times }) => times[0])), Math.max(...filled.map(({ times }) => times.at(-1)))]
-      : [Date.now(), Date.now()];
+    this.#extent = extentOf(content.layers);
     this.#area.ariaLabel = content.label;
     const labelled = new Map(content.layers.toReversed().map((layer) => [layer.label, layer]));
     fill(
@@ -108,7 +110,7 @@ export class Chart {
   }
 
   get #width() {
-    return this.#area.clientWidth - MARGIN.l - MARGIN.r;
+    return this.#area.clientWidth - this.#margin.l - this.#margin.r;
   }
 
   #legendItem(layer) {
@@ -150,8 +152,12 @@ export class Chart {
   #onPointer(event) {
     const [from, to] = this.#view;
     const perPixel = (to - from) / this.#width;
-    const time = from + (event.clientX - this.#area.getBoundingClientRect().left - MARGIN.l) * perPixel;
+    const time = from + (event.clientX - this.#area.getBoundingClientRect().left - this.#margin.l) * perPixel;
     this.#point(snapped(this.#layers, time, FLAG_REACH_PIXELS * perPixel) ?? null);
+  }
+
+  #onDragged({ "xaxis.range[0]": from, "xaxis.range[1]": to }) {
+    if (from < to) this.#setRange([from, to]);
   }
 
   #onKey(event) {
@@ -187,10 +193,15 @@ export class Chart {
     this.#readout.hidden = !isShown;
     if (!isShown) return;
     fill(this.#readout, readoutAt(this.#layers, time, this.#content));
-    const x = MARGIN.l + ((time - from) / (to - from)) * this.#width;
-    const fits = x + 16 + this.#readout.offsetWidth < this.#area.clientWidth;
+    const x = this.#margin.l + ((time - from) / (to - from)) * this.#width;
+    // To the left if it fits, since what follows a flag is what the user came to see.
+    const { offsetWidth } = this.#readout;
+    const left = x - READOUT_GAP - offsetWidth;
+    const right = Math.min(x + READOUT_GAP, this.#area.clientWidth - offsetWidth);
+    const [bottom, top] = this.#plot.layout?.yaxis.range ?? [];
+    this.#readout.classList.toggle("low", valueAt(this.#layers, time) > (bottom + top) / 2);
     this.#rule.style.left = `${x}px`;
-    this.#readout.style.left = `${fits ? x + 16 : Math.max(x - 16 - this.#readout.offsetWidth, 0)}px`;
+    this.#readout.style.left = `${left >= 0 || x > this.#area.clientWidth / 2 ? Math.max(left, 0) : right}px`;
   }
 
   #redraw() {
@@ -202,33 +213,20 @@ export class Chart {
   async #draw() {
     try {
       const Plotly = await loadPlotly();
-      if (this.#width <= 0 || !this.#content.zone) return;
-      const height = this.#area.clientHeight - MARGIN.t - MARGIN.b;
-      const view = {
-        range: this.#view,
-        width: this.#width,
-        height,
-        zone: this.#content.zone,
-        color: (name) => this.#color(name),
-      };
+      const { clientWidth: width, clientHeight: height } = this.#area;
+      const { zone } = this.#content;
+      if (!width || !zone) return;
+      const figure = figureOf(this.#layers, { range: this.#view, width, height, zone, color: this.#color.bind(this) });
+      this.#margin = figure.layout.margin;
       const isFirst = !this.#plot.on;
-      await Plotly.react(this.#plot, { ...figureOf(this.#layers, view), config: CONFIG });
-      if (isFirst) {
-        this.#plot.on("plotly_relayout", () => this.#setRange([...this.#plot.layout.xaxis.range]));
-        this.#plot.on("plotly_doubleclick", () => this.#setRange(null));
-      }
+      await Plotly.react(this.#plot, { ...figure, config: CONFIG });
+      if (isFirst) this.#plot.on("plotly_relayout", (changes) => this.#onDragged(changes));
       fill(this.#status);
       this.#point(this.#cursor);
       this.#area.ariaBusy = false;
     } catch (error) {
-      fill(
-        this.#status,
-        errorState(
-          "The chart cannot be drawn",
-          error,
-          button("", "Try again", () => this.#redraw()),
-        ),
-      );
+      const again = button("", "Try again", () => this.#redraw());
+      fill(this.#status, errorState("The chart cannot be drawn", error, again));
     }
   }
 

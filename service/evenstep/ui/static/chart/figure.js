@@ -2,45 +2,44 @@
 
 import { REASONS } from "../parts/reasons.js";
 import { distinctRows, extremeRows } from "./thin.js";
-import { timeTicks } from "./ticks.js";
+import { timeTicks } from "./time-ticks.js";
+import { valueTicks } from "./value-ticks.js";
 
-export const MARGIN = { l: 52, r: 12, t: 12, b: 42 };
+const MARGIN = { l: 44, r: 12, t: 12, b: 42 };
+const DIGIT_PIXELS = 6.5;
 const LABEL_PIXELS = 44;
 const MOST_LABELS = 24;
 const MOST_SHAPES = 150;
 
-/** `view` has the `range` of times, the plot's `width` and `height`, the `zone`, and `color(name)`. */
+/** `view` has the `range` of times, the figure's `width` and `height`, the `zone`, and `color(name)`. */
 export function figureOf(layers, view) {
   const thinned = layers
     .filter((layer) => layer.kind in TRACES)
     .map((layer) => ({ ...layer, rows: rowsOf(layer, view) }));
   const valueRange = valueRangeOf(thinned, view.range);
-  const axis = { zeroline: false, gridcolor: view.color("grid"), automargin: false };
-  const ticks = timeTicks(view.range, view.zone, Math.max(view.width / 90, 3));
+  const axis = { type: "linear", zeroline: false, gridcolor: view.color("grid"), ticklabelstandoff: 6 };
+  const values = valueTicks(valueRange ?? [0, 1], 8);
+  const left = Math.max(MARGIN.l, ...values.ticktext.map((text) => Math.ceil(DIGIT_PIXELS * text.length) + 14));
+  const ticks = timeTicks(view.range, view.zone, Math.max((view.width - left) / 85, 4.5));
   return {
     data: thinned
-      .flatMap((layer) => TRACES[layer.kind](layer, view.color(layer.color), { ...view, valueRange }))
+      .flatMap((layer) =>
+        TRACES[layer.kind](layer, view.color(layer.color), { ...view, valueRange: valueRange ?? [0, 1] }),
+      )
       .map((trace) => ({ type: "scatter", hoverinfo: "skip", ...trace })),
     layout: {
-      width: view.width + MARGIN.l + MARGIN.r,
-      height: view.height + MARGIN.t + MARGIN.b,
-      margin: MARGIN,
+      width: view.width,
+      height: view.height,
+      margin: { ...MARGIN, l: left, autoexpand: false },
       showlegend: false,
       hovermode: false,
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger has to scroll the page
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: view.color("muted") },
-      xaxis: { ...axis, ...ticks, type: "linear", range: [...view.range], tickangle: 0, ticklabelstandoff: 6 },
-      yaxis: {
-        ...axis,
-        type: "linear",
-        range: valueRange,
-        fixedrange: true,
-        nticks: 7,
-        ticklabelstandoff: 6,
-        exponentformat: "SI",
-      },
+      xaxis: { ...axis, ...ticks, range: [...view.range], tickangle: 0 },
+      yaxis: { ...axis, ...values, range: valueRange ?? [0, 1], fixedrange: true, visible: valueRange !== null },
+      annotations: valueRange ? [] : [{ text: "No values here", xref: "paper", yref: "paper", showarrow: false }],
       shapes: layers.flatMap((layer) => shapesOf(layer, view)),
     },
   };
@@ -50,23 +49,27 @@ function rowsOf({ kind, times, values, upper = values }, view) {
   return extremeRows(times, values, upper, view.range, Math.ceil(view.width / (kind === "dots" ? 3 : 1)));
 }
 
-/** Every value in view fits. A band may widen that only so far, as it can be vast while a series' history is short. */
+/**
+ * Every value in view fits. A band widens that only so far, and not for its few widest cells, since it can be vast
+ * after a gap or while a series' history is short. Null if no value is in view.
+ */
 function valueRangeOf(layers, [from, to]) {
-  const extent = (chosen) => {
+  const sortedOf = (chosen) => {
     const values = chosen.flatMap(({ rows, times, values, upper = values }) =>
       rows.filter((row) => times[row] >= from && times[row] <= to).flatMap((row) => [values[row], upper[row]]),
     );
-    return values
-      .filter(Number.isFinite)
-      .reduce(([a, b], value) => [Math.min(a, value), Math.max(b, value)], [Infinity, -Infinity]);
+    return Float64Array.from(values.filter(Number.isFinite)).sort();
   };
-  const [lowest, highest] = extent(layers);
-  if (lowest > highest) return [0, 1];
-  const [low, high] = extent(layers.filter((layer) => layer.kind !== "band"));
-  const bottom = high > low ? Math.max(lowest, 2 * low - high) : lowest;
-  const top = high > low ? Math.min(highest, 2 * high - low) : highest;
-  const room = top - bottom || Math.abs(top) || 1;
-  return [bottom - 0.05 * room, top + 0.09 * room];
+  const values = sortedOf(layers.filter((layer) => layer.kind !== "band"));
+  const bounds = sortedOf(layers.filter((layer) => layer.kind === "band"));
+  if (!values.length) return null;
+  const [low, high] = [values[0], values.at(-1)];
+  const reach = high - low || Infinity;
+  const widest = Math.floor(bounds.length / 200);
+  const bottom = Math.max(Math.min(low, bounds.at(widest) ?? low), low - reach);
+  const top = Math.min(Math.max(high, bounds.at(-1 - widest) ?? high), high + reach);
+  const room = top - bottom > 1e-12 * Math.abs(top) ? top - bottom : Math.abs(top) || 1;
+  return [bottom - 0.08 * room, top + 0.11 * room];
 }
 
 const pointsOf = (times, values, rows) => ({
@@ -123,6 +126,7 @@ const TRACES = {
       labelled = times[row];
       return reasons[row];
     };
+    const lowPart = 0.6 * view.valueRange[0] + 0.4 * view.valueRange[1];
     const { x, y } = pointsOf(times, values, rows);
     return [
       {
@@ -131,7 +135,7 @@ const TRACES = {
         mode: "markers+text",
         cliponaxis: false,
         text: rows.map(labelOf),
-        textposition: "top center",
+        textposition: y.map((value) => (value !== null && value < lowPart ? "bottom center" : "top center")),
         textfont: {
           color,
           size: 12,
@@ -146,14 +150,14 @@ const TRACES = {
   },
 };
 
-/** A "spans" layer shades from each time to its end, and a "rules" layer draws a line at each. */
+/** A "spans" layer draws a bar along the top from each time to its end, and a "rules" layer draws a line at each. */
 function shapesOf({ kind, times, ends = times, color }, { range: [from, to], color: colorOf }) {
   if (kind in TRACES) return [];
   const shown = [...times.keys()].filter((i) => times[i] <= to && (ends[i] ?? to) >= from);
   const style =
     kind === "spans"
-      ? { type: "rect", fillcolor: colorOf(color), line: { width: 0 } }
-      : { type: "line", line: { color: colorOf(color), width: 1, dash: "3px,3px" } };
-  const shapeOf = (i) => ({ ...style, layer: "below", yref: "paper", y0: 0, y1: 1, x0: times[i], x1: ends[i] ?? to });
+      ? { type: "rect", y0: 0.98, fillcolor: colorOf(color), line: { color: colorOf(color), width: 1 } }
+      : { type: "line", y0: 0, line: { color: colorOf(color), width: 1, dash: "3px,3px" } };
+  const shapeOf = (i) => ({ ...style, yref: "paper", y1: 1, x0: times[i], x1: ends[i] ?? to });
   return shown.length > MOST_SHAPES ? [] : shown.map(shapeOf);
 }

@@ -11,7 +11,7 @@ export function chartedColumns(table, valueColumns) {
   const stems = names.filter((name) => /._(imputed|forecast)$/s.test(name)).map((name) => name.replace(/_[a-z]+$/, ""));
   const values = new Set([...stems, ...(stems.length ? [] : valueColumns)]);
   const isPart = (name) => values.has(name.replace(/_[^_]*$/, "")) && OWN_SUFFIX.test(name.match(/_[^_]*$/)?.[0]);
-  const others = table.columns.has("reason") ? [] : names.filter((name) => table.columns.get(name).kind === "number");
+  const others = table.isEvents ? [] : names.filter((name) => table.columns.get(name).kind === "number");
   return [...new Set([...values, ...others.filter((name) => !isPart(name))])];
 }
 
@@ -44,7 +44,8 @@ export function layersOf(name, { readings, grid, result }) {
   if (own("") && own("_imputed")?.includes(1)) {
     const imputed = own("_imputed");
     const values = own("").map((value, row) => (imputed[row] ? value : NaN));
-    layers.push({ kind: "dots", label: "Imputed", color: "imputed", isHollow: true, times, values });
+    const layer = { kind: "dots", label: "Imputed", color: "imputed", isHollow: true, times, values };
+    if (values.some(Number.isFinite)) layers.push(layer);
   }
   return [...layers, ...future];
 }
@@ -77,7 +78,20 @@ export function flagLayer(label, flags, grid) {
     values: sorted.map((flag) => flag.value ?? onGrid(flag) ?? NaN),
     reasons: sorted.map((flag) => flag.reason),
     scores: sorted.map((flag) => flag.score),
+    scoreName: flags.some((flag) => "end" in flag) ? "peak score" : "score",
   };
+}
+
+/** From the first time to the last at which anything is drawn. A series of nulls has the span of its rows. */
+export function extentOf(layers) {
+  const filled = layers.filter(({ times, values }) => values && times.length);
+  const edgesOf = ({ kind, times, values }) => {
+    const isDrawn = (value, row) => row < times.length && (kind === "flags" || !Number.isNaN(value));
+    return [times[values.findIndex(isDrawn)], times[values.findLastIndex(isDrawn)]];
+  };
+  const drawn = filled.flatMap(edgesOf).filter(Number.isFinite);
+  const edges = drawn.length ? drawn : filled.flatMap(({ times }) => [times[0], times.at(-1)]);
+  return edges.length ? [Math.min(...edges), Math.max(...edges)] : [0, 0];
 }
 
 function futureLayers(name, result) {

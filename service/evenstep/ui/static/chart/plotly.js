@@ -2,6 +2,11 @@
 
 let loading;
 
+/** For a moment when the user is waiting anyway. The chart reports a failure. */
+export function preloadPlotly() {
+  loadPlotly().catch(() => {});
+}
+
 export function loadPlotly() {
   loading ??= new Promise((resolve, reject) => {
     const script = document.createElement("script");

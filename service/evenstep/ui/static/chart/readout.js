@@ -1,7 +1,7 @@
 // The exact values at one time, from all the rows and not only those that are drawn.
 
 import { h } from "../lib/dom.js";
-import { number } from "../lib/numbers.js";
+import { number, score } from "../lib/numbers.js";
 import { rowAt } from "../lib/table.js";
 import { offsetText, timeText } from "../lib/time.js";
 
@@ -36,6 +36,11 @@ export function stepped(layers, time, way) {
   return next.filter((each) => each !== undefined).sort((a, b) => way * (a - b))[0] ?? time;
 }
 
+export function valueAt(layers, time) {
+  const layer = mainLayers(layers).findLast(({ times }) => times[rowAt(times, time)] === time);
+  return layer?.values?.[rowAt(layer.times, time)];
+}
+
 export function swatch({ kind, color, isHollow }) {
   const element = h(`span.swatch.${kind}${isHollow ? ".hollow" : ""}`);
   element.style.color = `var(--${color})`;
@@ -52,9 +57,9 @@ export function readoutAt(layers, time, { zone, isDate }) {
   return [heading, lines.filter(Boolean).slice(0, 10)];
 }
 
-function valueText({ kind, times, values, upper, reasons, scores }, row) {
+function valueText({ kind, times, values, upper, reasons, scores, scoreName }, row) {
   if (kind === "flags")
-    return [reasons[row], scores[row] && `score ${number(scores[row], 3)}`].filter(Boolean).join(", ") || "yes";
+    return [reasons[row], scores[row] && `${scoreName} ${score(scores[row])}`].filter(Boolean).join(", ") || "yes";
   if (!values || (Number.isNaN(values[row]) && !Number.isFinite(upper?.[row]))) return null;
   if (upper) {
     if (Number.isNaN(values[row])) return `up to ${number(upper[row])}`;

@@ -50,7 +50,8 @@ export async function analyse({ source, pipeline, options, column }, { onInspect
     dependsOn: pick(all, READING),
   });
   const hasGrid = [...result.columns.keys()].some((name) => name.endsWith("_imputed"));
-  const isWhole = !fixed.only && !fixed.tail && !fixed.since;
+  const isBuiltIn = [null, "anomaly", "outliers"].includes(pipeline.model);
+  const isWhole = (isBuiltIn && !fixed.only && !fixed.tail && !fixed.since) || result.times.length >= inspection.cells;
   const grid = hasGrid && isWhole ? result : await history(post, all, drawn, inspection);
   const hasScores = all.backtest && !fixed.only && !fixed.columns;
   const scores = hasScores ? await run("Scoring the back-test", { ...query, only: "scores" }) : undefined;

@@ -38,10 +38,15 @@ export function columnPicker(name, schema, onChange) {
 
   function choices() {
     const chosen = new Set(current.filter((each) => columns.some((column) => column.name === each)));
-    const itemOf = ({ name: column, examples }) => {
+    const itemOf = ({ name: column, head }) => {
       const onchange = () => chosen.delete(column) || chosen.add(column);
       const box = h("input", { type: "checkbox", checked: chosen.has(column), "aria-label": column, onchange });
-      return h("label.check", box, h("span.name", column), h("small.muted", examples.join(", ")));
+      return h(
+        "label.check",
+        box,
+        h("span.name", column),
+        h("small.muted", [...new Set(head.filter(Boolean))].join(", ")),
+      );
     };
     const finish = (names) => {
       close();
@@ -78,7 +83,7 @@ export function columnPicker(name, schema, onChange) {
       const none = isBuiltIn
         ? "From the JSON"
         : !isKnown
-          ? "Not found yet"
+          ? "Automatic"
           : name === "id_column"
             ? "None: one series"
             : "None";

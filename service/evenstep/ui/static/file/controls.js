@@ -100,7 +100,7 @@ export function controlsFor(pipeline, onChange) {
       for (const field of fields.values()) field.refuse(null);
       const name = problem && controlFor(problem);
       const field = fields.get(name);
-      if (!field) return null;
+      if (!field || field.control.disabled) return null;
       field.refuse(problem, this.skipButton(problem));
       return { label: labelOf(name), element: field.element, control: field.control };
     },

@@ -1,7 +1,7 @@
 // Below the chart: the series' flags, scores and rows, and the request as code.
 
 import { button, fill, h, saveFile } from "../lib/dom.js";
-import { NONE, number } from "../lib/numbers.js";
+import { NONE, number, score } from "../lib/numbers.js";
 import { cellOf } from "../lib/table.js";
 import { timeText } from "../lib/time.js";
 import { codeBlock } from "../parts/code.js";
@@ -36,16 +36,7 @@ export function detailsCard(onFlag, tools) {
       chosen = name;
       fill(body, panels.get(name)());
     };
-    fill(
-      tabs,
-      choice(
-        ".tabs",
-        "Details",
-        names.map((name) => [name, name]),
-        chosen,
-        choose,
-      ),
-    );
+    fill(tabs, choice(".tabs", "Details", names, chosen, choose));
     choose(chosen);
   }
 
@@ -62,18 +53,18 @@ function flagsPanel({ flags, isScored, zone, isDate }, onFlag) {
     );
   }
   const link = ({ start }) => button(".link", timeText(start, zone, isDate), () => onFlag(start));
-  const numeric = (title, name, digits) => ({
+  const numeric = (title, name, write = number) => ({
     title,
     name,
     style: ".numeric",
-    cell: (flag) => number(flag[name], digits),
+    cell: (flag) => write(flag[name]),
   });
   const columns = [
     { title: `Time (${zone})`, name: "start", cell: link },
     { title: "Reason", name: "reason", cell: (flag) => reasonText(flag.reason) },
     numeric("Value", "value"),
     numeric("Expected", "expected"),
-    numeric("Score", "score", 3),
+    numeric("Score", "score", score),
   ];
   return pagedTable("Flags").show(
     columns.filter(({ name }) => flags.some((flag) => flag[name] != null)),

@@ -12,7 +12,7 @@ const WRITTEN = FORMATS.filter(({ label }) => ["CSV", "Parquet", "JSON", "Arrow"
 export function downloadControl(onDownload) {
   const format = menu(
     "Format of the download",
-    WRITTEN.map(({ label }) => [label, label]),
+    WRITTEN.map(({ label }) => label),
     "CSV",
     () => {},
   );

@@ -49,8 +49,9 @@ function randomNumbers() {
 
 function* pumps({ uniform, normal }) {
   const faults = {
-    3: (cell, value) => value + 0.85 * (cell === 2890) - 0.75 * (cell === 3405) + 0.34 * (cell >= 3790),
+    3: (cell, value) => value + 0.85 * (cell === 3178) + 0.34 * (cell >= 3790),
     5: (cell, value) => (cell >= 3500 && cell < 3600 ? 4.9 : value),
+    6: (cell, value) => value - 0.6 * (cell === 3405),
     8: (cell, value) => value + 0.0012 * Math.max(cell - 3600, 0),
     10: (cell, value) => (cell >= 3300 && cell < 3390 ? null : value),
     11: (cell, value) => value + 0.14 * normal() * (cell >= 3700),

@@ -24,7 +24,7 @@ export function resultsPanel({ signal, tools, onColumn }) {
   const chart = new Chart(signal);
   const summary = h("section.card.padded.stack.tight", { "aria-label": "How the file was understood" });
   const heading = h("div.card-head");
-  const list = seriesList((id) => choose(id, undefined));
+  const list = seriesList(chooseSeries);
   const picture = h("section.card.picture", list.element, h("div.picture-main", heading, chart.element));
   const details = detailsCard((time) => {
     chart.focusOn(time);
@@ -36,11 +36,19 @@ export function resultsPanel({ signal, tools, onColumn }) {
   let request;
   let lastShown;
 
-  function choose(id, column) {
+  /** A series that has a fault opens on the column that has it. */
+  function chooseSeries(id) {
     session.id = id;
-    session.column = analysis.onlyColumn ? (column ?? session.column) : column;
+    if (chosen().isAlarming && !analysis.onlyColumn) session.column = undefined;
     session.writeAddress();
-    if (analysis.onlyColumn && column && column !== analysis.onlyColumn) onColumn();
+    showSeries();
+  }
+
+  function chooseColumn(column) {
+    session.id = chosen().id;
+    session.column = column;
+    session.writeAddress();
+    if (analysis.onlyColumn && analysis.targets.includes(column)) onColumn();
     else showSeries();
   }
 
@@ -57,36 +65,22 @@ export function resultsPanel({ signal, tools, onColumn }) {
     const column = [session.column, suggested, held[0]].find((name) => held.includes(name));
     const columns = analysis.onlyColumn ? [...new Set([...analysis.targets, ...held])] : held;
     const layers = layersOf(column, { readings: seriesOf(analysis.readings, id), grid, result });
-    const flags = result.columns.has("reason")
+    const flags = analysis.result.isEvents
       ? eventsOf(analysis.result).filter((event) => event.id === id && event.column === column)
       : result.columns.has(`${column}_anomaly`) && flagsOf(column, result);
     if (flags.length) layers.push(flagLayer("Flags", flags, grid));
 
     const isDate = isDaily(result.step);
-    const shown = JSON.stringify([
-      id,
-      column,
-      analysis.pipeline.name,
-      analysis.inspection.cells,
-      result.times[0],
-      result.times.length,
-    ]);
+    // While the rows stay the same, so does the zoom.
+    const shown = JSON.stringify([id, result.times[0], result.times.length]);
     const content = { layers, zone, isDate, label: `Chart of ${column} of ${id}` };
     chart.show(content, shown === lastShown ? undefined : openingRange(grid, result));
     lastShown = shown;
 
     const model = cellOf(result.columns.get(`${column}_model`), 0);
     const isAlone = ranking.series.length === 1;
-    const title = isAlone && analysis.inspection.id_column?.length === 0 ? session.source.file.name : id;
-    const columnControl =
-      columns.length > 1
-        ? menu(
-            "Column",
-            columns.map((name) => [name, name]),
-            column,
-            (name) => choose(id, name),
-          )
-        : h("span.muted", column);
+    const title = isAlone && id === "0" && !analysis.inspection.id_column?.length ? session.source.file.name : id;
+    const columnControl = columns.length > 1 ? menu("Column", columns, column, chooseColumn) : h("span.muted", column);
     picture.classList.toggle("alone", isAlone);
     fill(
       heading,
@@ -129,11 +123,12 @@ export function resultsPanel({ signal, tools, onColumn }) {
 
 /** A forecast opens with enough history to judge it by. All of it would leave the forecast too small to see. */
 function openingRange(grid, result) {
-  if (!grid || grid === result || result.columns.has("reason") || !result.times.length) return null;
+  const isForecast = result.times.length > 0 && [...result.columns.keys()].some((name) => name.endsWith("_forecast"));
+  if (!grid || grid === result || !isForecast) return null;
   const start = grid.times.findLastIndex((time) => time < result.times[0]);
   const cells = Math.max(
     (result.columns.has("cutoff") ? 1 : HORIZONS_OF_HISTORY) * result.times.length,
     LEAST_CELLS_OF_HISTORY,
   );
-  return start > cells ? [grid.times[start - cells], Math.max(result.times.at(-1), grid.times.at(-1))] : null;
+  return start > cells ? [grid.times[start - cells], result.times.at(-1)] : null;
 }

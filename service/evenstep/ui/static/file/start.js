@@ -1,5 +1,6 @@
 // The first screen: ways to give a file.
 
+import { preloadPlotly } from "../chart/plotly.js";
 import { button, h } from "../lib/dom.js";
 import { openDialog } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
@@ -12,6 +13,11 @@ export function startScreen(onSource, onExample) {
     hidden: true,
     onchange: () => input.files[0] && onSource(sourceOf(input.files[0])),
   });
+
+  function chooseFile() {
+    input.click();
+    preloadPlotly();
+  }
 
   async function paste() {
     const placeholder = "time,value\n2026-03-02 08:00,60\n2026-03-02 08:01,62";
@@ -37,11 +43,7 @@ export function startScreen(onSource, onExample) {
       h("span.state-icon", icon("upload")),
       h("h2", "Drop a file here"),
       h("p.muted", "CSV, Excel, JSON, Parquet or Arrow, just as it was exported. The service keeps none of it."),
-      h(
-        "div.row",
-        button(".primary", "Choose a file", () => input.click()),
-        button("", "Paste data", paste),
-      ),
+      h("div.row", button(".primary", "Choose a file", chooseFile), button("", "Paste data", paste)),
       input,
     ),
     h("h2.eyebrow", "Or try a made-up example"),

@@ -24,7 +24,7 @@ export function summaryOf(analysis, ranking, zone) {
     ranking?.series[0]?.flags >= 0 && [
       "Flags",
       number(flagged.reduce((sum, { flags }) => sum + flags, 0)),
-      `in ${number(flagged.length)} series`,
+      flagged.length > 0 && inspection.series > 1 && `in ${number(flagged.length)} series`,
     ],
     span && [`Span (${zone})`, span],
   ]);
@@ -58,7 +58,7 @@ export function remarksOn({ inspection, result, onlyColumn }) {
     onlyColumn &&
       notice(
         "info",
-        "The file is large, so the chart, gaps and order are of one column at a time. The download has all.",
+        "The file is large, so the chart, gaps and flags are of one column at a time. The download has all.",
       ),
   ];
 }

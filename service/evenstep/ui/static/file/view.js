@@ -1,6 +1,6 @@
 // "Try a file": the first screen, or the file that is open. A file may be dropped or pasted on either.
 
-import { loadPlotly } from "../chart/plotly.js";
+import { preloadPlotly } from "../chart/plotly.js";
 import { getJson } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { errorState, loadingState } from "../parts/states.js";
@@ -24,7 +24,7 @@ export function fileView(query, signal) {
       );
       return;
     }
-    loadPlotly().catch(() => {}); // it loads while the file is sent, and the chart reports a failure
+    preloadPlotly();
     fill(element, loadingState());
     try {
       const { pipelines } = await getJson("v1/pipelines", { signal: own });

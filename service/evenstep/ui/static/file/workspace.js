@@ -3,10 +3,11 @@
 import { button, fill, h, place } from "../lib/dom.js";
 import { bytes } from "../lib/numbers.js";
 import { choice, menu } from "../parts/fields.js";
-import { emptyState, errorState } from "../parts/states.js";
+import { emptyState, loadingState } from "../parts/states.js";
 import { analyse } from "./analysis.js";
 import { controlsFor } from "./controls.js";
 import { download, downloadControl } from "./download.js";
+import { failureCards } from "./failure.js";
 import { progressBar } from "./progress.js";
 import { resultsPanel } from "./results.js";
 import { session } from "./session.js";
@@ -23,7 +24,7 @@ export function workspace(pipelines, onClose, signal) {
   const results = resultsPanel({ signal, tools: downloadControl(save), onColumn: run });
   const tasks = h("div.row.tasks");
   const sidebar = h("aside");
-  const outcome = h("div.outcome", h("div.card.skeleton"));
+  const outcome = h("div.outcome", h("div.card.skeleton", loadingState(`Reading ${source.file.name}`)));
   let pipeline;
   let controls;
   let inspection;
@@ -37,7 +38,7 @@ export function workspace(pipelines, onClose, signal) {
     session.pipeline = pipeline.name;
     controls = controlsFor(pipeline, run);
     controls.update(inspection);
-    const others = pipelines.filter((each) => !TASKS.has(each.name)).map((each) => [each.name, each.name]);
+    const others = pipelines.filter((each) => !TASKS.has(each.name)).map((each) => each.name);
     const more = menu(
       "Other pipelines",
       [["", "Other pipelines"], ...others],
@@ -57,7 +58,7 @@ export function workspace(pipelines, onClose, signal) {
   }
 
   /** Runs one piece of work in place of any other, and shows its progress and its failure. */
-  async function attempt(work, retry) {
+  async function attempt(work) {
     running?.abort();
     const own = new AbortController();
     running = own;
@@ -67,7 +68,7 @@ export function workspace(pipelines, onClose, signal) {
       controls.refuse(null);
     } catch (error) {
       if (own.signal.aborted || signal.aborted) return;
-      showFailure(error, retry);
+      showFailure(error);
     }
     progress.hide();
     outcome.ariaBusy = false;
@@ -79,7 +80,7 @@ export function workspace(pipelines, onClose, signal) {
     controls.update(inspection);
     const asked = request();
     const onInspection = (found) => {
-      inspection = found.columns ? found : inspection;
+      inspection = found;
       controls.update(inspection);
     };
     attempt(async (own) => {
@@ -91,12 +92,12 @@ export function workspace(pipelines, onClose, signal) {
       place(outcome, results.element);
       results.show(analysis, asked);
       isCurrent = true;
-    }, run);
+    });
   }
 
   function save(format) {
     const onProgress = (...stage) => progress.show("Preparing the download", ...stage);
-    if (isCurrent) attempt((own) => download(request(), format, { signal: own, onProgress }), run);
+    if (isCurrent) attempt((own) => download(request(), format, { signal: own, onProgress }));
   }
 
   function cancel() {
@@ -109,32 +110,11 @@ export function workspace(pipelines, onClose, signal) {
     again.focus();
   }
 
-  function showFailure(error, retry) {
+  function showFailure(error) {
     const field = controls.refuse(error);
-    if (!field) {
-      const title =
-        error.status < 500 || (error.code && !error.status && error.code !== "unavailable")
-          ? "The service refused this"
-          : "That did not work";
-      fill(
-        outcome,
-        h("div.card", errorState(title, error, controls.skipButton(error), button("", "Try again", retry))),
-      );
-      return;
-    }
-    const goThere = () => {
-      field.element.scrollIntoView({ block: "center" });
-      field.control.focus({ preventScroll: true });
-    };
-    const pointer = { message: `The service says what is wrong beside “${field.label}”.` };
-    fill(
-      outcome,
-      h(
-        "div.card",
-        errorState("One thing to settle first", pointer, button(".primary", `Go to “${field.label}”`, goThere)),
-      ),
-    );
-    field.element.scrollIntoView({ block: "nearest" });
+    const actions = [controls.skipButton(error), button("", "Try again", run)];
+    fill(outcome, failureCards(error, field, inspection, actions));
+    field?.element.scrollIntoView({ block: "nearest" });
   }
 
   const name = h(

@@ -15,6 +15,10 @@ export function number(value, digits = 6) {
   return byDigits.get(digits).format(value);
 }
 
+export function score(value) {
+  return value == null || value >= 1000 ? number(value, 4) : value.toFixed(2);
+}
+
 /** Such as "1 gap" or "1,200 gaps". */
 export function count(amount, one, many = `${one}s`) {
   return `${whole.format(amount)} ${amount === 1 ? one : many}`;

@@ -3,6 +3,8 @@
 /** A column's `kind` is "number", "time", "flag" or "text". A null is NaN, and text is an index into `words`. */
 export function packReply({ series, errors }, timeFormat) {
   const toTime = timeFormat === "iso" ? Date.parse : timeFormat === "epoch_s" ? (time) => time * 1000 : Number;
+  const names = Object.keys(series[0]?.columns ?? {});
+  const isEvents = names.join() === "end,column,reason,score";
   const offsets = new Uint32Array(series.length + 1);
   for (const [i, each] of series.entries()) offsets[i + 1] = offsets[i] + each.timestamps.length;
 
@@ -15,8 +17,7 @@ export function packReply({ series, errors }, timeFormat) {
 
   function packColumn(name) {
     const listOf = (each) => each.columns[name];
-    const isEvents = "column" in series[0].columns && "reason" in series[0].columns;
-    if (name === "cutoff" || (name === "end" && isEvents)) {
+    if (isEvents ? name === "end" : name === "cutoff" && !names.includes("cutoff_imputed")) {
       return { kind: "time", values: pack(listOf, Float64Array, (value) => (value === null ? NaN : toTime(value))) };
     }
     const isSet = (value) => value !== null;
@@ -32,8 +33,9 @@ export function packReply({ series, errors }, timeFormat) {
     ids: series.map((each) => String(each.id)),
     steps: series.map((each) => each.step),
     errors,
+    isEvents,
     offsets,
     times: pack((each) => each.timestamps, Float64Array, toTime),
-    columns: new Map(Object.keys(series[0]?.columns ?? {}).map((name) => [name, packColumn(name)])),
+    columns: new Map(names.map((name) => [name, packColumn(name)])),
   };
 }

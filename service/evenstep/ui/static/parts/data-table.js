@@ -7,14 +7,20 @@ import { icon } from "./icons.js";
 /** `columns` have a `title`, a `cell(row)`, and perhaps a `style` such as ".numeric". */
 export function plainTable(label, columns, rows) {
   const head = columns.map(({ title, style = "" }) => h(`th${style}`, { scope: "col" }, title));
-  const body = rows.map((row) =>
-    h(
-      "tr",
-      columns.map(({ cell, style = "" }) => h(`td${style}`, cell(row))),
-    ),
-  );
+  const cellsOf = (row) => columns.map(({ cell, style = "" }) => h(`td${style}`, cell(row)));
+  const body = rows.map((row) => h("tr", cellsOf(row)));
   const table = h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body));
   return h("div.table-frame", table);
+}
+
+/** Puts a table in place of the last. One that is the same stays, and with it the user's selection. */
+export function showTable(element, table, ...below) {
+  const last = element.firstElementChild;
+  const scrollLeft = last?.scrollLeft;
+  if (last?.isEqualNode(table) && !last.nextSibling && !below.some(Boolean)) return element;
+  fill(element, table, below);
+  table.scrollLeft = scrollLeft;
+  return element;
 }
 
 export function pager(label, first, shown, total, onTurn) {
@@ -42,7 +48,8 @@ export function pagedTable(label, pageRows = 10) {
       page += by;
       show(columns, rows);
     };
-    return fill(element, plainTable(label, columns, shown), pager(label, first, shown.length, rows.length, onTurn));
+    const turns = pager(label, first, shown.length, rows.length, onTurn);
+    return showTable(element, plainTable(label, columns, shown), turns);
   }
 
   return { element, show };
@@ -50,6 +57,6 @@ export function pagedTable(label, pageRows = 10) {
 
 /** Pairs of a name and a value, side by side. A third item is a remark on the value. */
 export function facts(pairs) {
-  const factOf = ([name, value, remark]) => h("div", h("dt", name), h("dd", value, remark && h("small", remark)));
+  const factOf = ([name, value, remark]) => h("div", h("dt", name), h("dd", value, remark && h("small", ` ${remark}`)));
   return h("dl.facts", pairs.filter(Boolean).map(factOf));
 }

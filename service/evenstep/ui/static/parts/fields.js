@@ -95,19 +95,21 @@ function select(choices, schema, value = "") {
   return h("select", [...values].map(optionOf));
 }
 
-/** One of a few choices, as radio buttons. `items` are pairs of a value and its label. */
+const asPair = (item) => (Array.isArray(item) ? item : [item, item]);
+
+/** One of a few choices, as radio buttons. An item is a word, or a pair of a value and its label. */
 export function choice(selector, label, items, chosen, onChange) {
   const name = newId();
   const itemOf = ([value, text]) => {
     const attributes = { type: "radio", name, checked: value === chosen, "data-key": `${label} ${value}` };
     return h("label", h("input", { ...attributes, onchange: () => onChange(value) }), h("span", text));
   };
-  return h(`div.choice${selector}`, { role: "radiogroup", "aria-label": label }, items.map(itemOf));
+  return h(`div.choice${selector}`, { role: "radiogroup", "aria-label": label }, items.map(asPair).map(itemOf));
 }
 
-/** A small menu within a line. */
+/** As `choice`, but a small menu within a line. */
 export function menu(label, items, chosen, onChange) {
-  const options = items.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  const options = items.map(asPair).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   const onchange = (event) => onChange(event.target.value);
   return h("select.menu", { "aria-label": label, "data-key": label, onchange }, options);
 }

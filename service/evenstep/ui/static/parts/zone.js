@@ -17,6 +17,5 @@ export function zoneControl(dataZone, onChange) {
     remember("zone", zone === OWN_ZONE ? "own" : null);
     onChange();
   };
-  const items = zones.map((zone) => [zone, zone]);
-  return h("span.zone", "Times in ", menu("Zone of the times shown", items, shownZone(dataZone), choose));
+  return h("span.zone", "Times in ", menu("Zone of the times shown", zones, shownZone(dataZone), choose));
 }

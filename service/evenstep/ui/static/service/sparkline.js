@@ -4,11 +4,12 @@ import { h } from "../lib/dom.js";
 
 const WIDTH = 200;
 const HEIGHT = 40;
+const HEADROOM = 1.2;
 
 /** `points` are pairs of a place from 0 to 1 and a value. */
 export function sparkline(points, top) {
   const known = points.filter(([, value]) => Number.isFinite(value));
-  const highest = top || Math.max(...known.map(([, value]) => value)) || 1;
+  const highest = top || HEADROOM * Math.max(...known.map(([, value]) => value)) || 1;
   const steps = points.map(([place, value], i) => {
     if (!Number.isFinite(value)) return "";
     const point = `${(place * WIDTH).toFixed(1)} ${(HEIGHT * (1 - value / highest)).toFixed(1)}`;

@@ -3,7 +3,7 @@
 import { getJson, request, textOf } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { bytes, count, duration, NONE, number, percent } from "../lib/numbers.js";
-import { facts, plainTable } from "../parts/data-table.js";
+import { facts, plainTable, showTable } from "../parts/data-table.js";
 import { liveContent, notice } from "../parts/states.js";
 import { figuresBetween, isFailure, parseScrape, startTime, total } from "./metrics.js";
 import { sparkline } from "./sparkline.js";
@@ -48,10 +48,7 @@ export function serviceView(signal) {
     );
     fill(overview, factsOf(info, scrape), others && notice("info", others));
     fill(tiles, tilesOf(scrapes.filter(isSame)));
-    if (!table.contains(getSelection().anchorNode) || getSelection().isCollapsed) {
-      const scrollLeft = table.firstChild?.scrollLeft ?? 0;
-      fill(table, plainTable("Pipelines", pipelineColumns(scrape), pipelines)).firstChild.scrollLeft = scrollLeft;
-    }
+    showTable(table, plainTable("Pipelines", pipelineColumns(scrape), pipelines));
   }
 
   const [live] = liveContent(content, load, { signal, intervalMs: INTERVAL_MS, title: "The service did not answer" });

@@ -22,7 +22,7 @@ export async function createStream() {
   const { parameters } = openapi.paths["/v1/streams/{name}"].put;
   const schemas = Object.fromEntries(parameters.map(({ name, schema }) => [name, { ...schema, default: USUAL[name] }]));
   const scoring = pipelines.filter(({ options, model }) => !("horizon" in options) && model !== "outliers");
-  schemas.name = { description: "Letters, digits, _ . and -" };
+  schemas.name = { description: "Such as plant or checkout-eu." };
   schemas.step.description = "Cell size, such as 10s, 1min or 1h.";
   schemas.pipeline = { ...schemas.pipeline, enum: scoring.map(({ name }) => name), default: "anomaly" };
   schemas.threshold.default = pipelines.find(({ name }) => name === "anomaly").options.threshold?.default;

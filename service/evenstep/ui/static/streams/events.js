@@ -2,7 +2,7 @@
 
 import { addressOf } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { duration, number } from "../lib/numbers.js";
+import { duration, score } from "../lib/numbers.js";
 import { eventsOf, getTable } from "../lib/table.js";
 import { timeText } from "../lib/time.js";
 import { reasonText } from "../parts/reasons.js";
@@ -30,9 +30,9 @@ export function eventColumns({ zone, isDate }, start = (_, text) => text) {
   const length = (event) =>
     event.end === null ? h("span.badge.alarm.solid", "open") : duration(event.end - event.start);
   return [
-    { title: `Start (${zone})`, cell: (event) => start(event, timeText(event.start, zone, isDate)) },
-    { title: "Reason", cell: (event) => reasonText(event.reason) },
-    { title: "Lasted", cell: length },
-    { title: "Peak score", cell: (event) => number(event.score, 3), style: ".numeric" },
+    { title: `Start (${zone})`, cell: (event) => start(event, timeText(event.start, zone, isDate)), style: ".time" },
+    { title: "Reason", cell: (event) => reasonText(event.reason), style: ".why" },
+    { title: "Lasted", cell: length, style: ".narrow.wide-only" },
+    { title: "Peak score", cell: (event) => score(event.score), style: ".numeric.narrow.wide-only" },
   ];
 }

@@ -54,8 +54,8 @@ export function statusOf({ error, series, open_events: open }) {
 const COLUMNS = [
   { title: "Name", cell: ({ name }) => h("a.name", { href: addressOf(`streams/${name}`), "data-key": name }, name) },
   { title: "State", cell: statusOf },
-  { title: "Series", cell: ({ series }) => number(series), style: ".numeric" },
   { title: "Pipeline", cell: ({ pipeline }) => pipeline, style: ".wide-only" },
   { title: "Step", cell: ({ step }) => step },
   { title: "Made by", cell: ({ configured }) => (configured ? "the config" : "a request"), style: ".wide-only" },
+  { title: "Series", cell: ({ series }) => number(series), style: ".numeric" },
 ];

@@ -3,7 +3,7 @@
 import { addressOf } from "../lib/address.js";
 import { getJson, request, urlOf } from "../lib/api.js";
 import { button, fill, h, place } from "../lib/dom.js";
-import { count, number } from "../lib/numbers.js";
+import { count, duration, number } from "../lib/numbers.js";
 import { isDaily } from "../lib/time.js";
 import { codeBlock, KEY_FLAG, shellWord } from "../parts/code.js";
 import { facts, pagedTable } from "../parts/data-table.js";
@@ -18,34 +18,36 @@ import { seriesTable } from "./series-table.js";
 export function streamView(name, signal) {
   const status = h("span");
   const tools = h("div.row");
+  const zoneSlot = h("div");
+  const declared = h("span.muted", "Declared in the config");
+  const remove = button(".small.danger-quiet", "Delete stream", () => confirmDeletion(stream));
   const overview = h("section.card.padded.stack.tight");
   const open = eventsCard("Open events", "Nothing is wrong right now.");
   const past = eventsCard("Past events", "No event has ended yet.");
   const series = seriesTable(name, () => refresh());
   const waiting = waitingCard(name);
   const content = h("div.stack");
+  let stream;
   let shown;
 
   async function load(own) {
-    const stream = await getJson(streamPath(name), { signal: own });
+    stream = await getJson(streamPath(name), { signal: own });
     const hasSeries = stream.series > 0 && !stream.error;
     const loaded = hasSeries
-      ? await Promise.all([getEvents(name, { open: true }, own), getEvents(name, {}, own), series.load(own)])
+      ? await Promise.all([
+          getEvents(name, { open: true }, own),
+          getEvents(name, {}, own),
+          series.load(stream.series, own),
+        ])
       : [];
     const zone = shownZone(stream.tz);
     const state = JSON.stringify([stream, loaded, zone]);
     if (state === shown) return;
     shown = state;
 
-    const remove = button(".small.danger-quiet", "Delete stream", () => confirmDeletion(stream), {
-      "data-key": "delete",
-    });
     fill(status, statusOf(stream));
-    fill(
-      tools,
-      hasSeries && zoneControl(stream.tz, refresh),
-      stream.configured ? h("span.muted", "Declared in the config") : remove,
-    );
+    if (!zoneSlot.contains(document.activeElement)) fill(zoneSlot, hasSeries && zoneControl(stream.tz, refresh));
+    place(tools, zoneSlot, stream.configured ? declared : remove);
     fill(
       overview,
       factsOf(stream),
@@ -84,15 +86,21 @@ function factsOf(stream) {
       stream.options.threshold && ["Threshold", String(stream.options.threshold)],
     stream.silence && ["Silent after", stream.silence],
     stream.lateness && ["Lateness", stream.lateness],
-    stream.retention && ["Retention", stream.retention],
+    stream.retention && ["Retention", readable(stream.retention)],
   ]);
+}
+
+/** What a pipeline needs is seldom a round length. */
+function readable(retention) {
+  const [, amount, unit] = retention.match(/^(\d{3,})(s|min|h)$/) ?? [];
+  return amount ? duration(amount * { s: 1000, min: 60_000, h: 3_600_000 }[unit]) : retention;
 }
 
 function columnsOf(stream, zone) {
   const link = ({ id, column, start }) => seriesLink(stream.name, id, { column, at: new Date(start).toISOString() });
   return [
     { title: "Series", cell: link },
-    ...(stream.columns.length > 1 ? [{ title: "Column", cell: (event) => event.column }] : []),
+    ...(stream.columns.length > 1 ? [{ title: "Column", cell: (event) => event.column, style: ".narrow" }] : []),
     ...eventColumns({ zone, isDate: isDaily(stream.step) }),
   ];
 }

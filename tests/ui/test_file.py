@@ -45,11 +45,11 @@ def test_a_browser_at_the_root_gets_from_an_example_to_a_flag_and_its_reason(pag
     expect(fact(page, "Series")).to_have_text("12")
 
     choose(page, "pump-03")
-    assert flags_drawn(page)["text"] == ["spike", "shift"]
+    assert [label for label in flags_drawn(page)["text"] if label] == ["spike", "shift"]
     page.get_by_role("button", name="2026-03-13 00:50").click()
     expect(chart(page).get_by_role("status")).to_contain_text("2026-03-13 00:50 UTCFlagsspike, score")
 
-    enter(page, "Threshold", "4.8")
+    enter(page, "Threshold", "5.3")
     expect(page.get_by_role("radio", name="pump-03 1 flag")).to_be_checked()
     page.reload()
     assert flags_drawn(page)["text"] == ["spike"]

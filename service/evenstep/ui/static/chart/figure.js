@@ -119,9 +119,10 @@ const TRACES = {
   flags({ times, values, reasons }, color, view) {
     const rows = distinctRows(times, values, view);
     const pixels = view.width / (view.range[1] - view.range[0]);
-    let labelled = -Infinity;
+    // Of flags too close to label each, the last has the reason that the detector settled on.
+    let labelled = Infinity;
     const labelOf = (row) => {
-      const hasRoom = rows.length <= MOST_LABELS && (times[row] - labelled) * pixels > LABEL_PIXELS;
+      const hasRoom = rows.length <= MOST_LABELS && (labelled - times[row]) * pixels > LABEL_PIXELS;
       if (!hasRoom || !REASONS.has(reasons[row])) return "";
       labelled = times[row];
       return reasons[row];
@@ -134,7 +135,7 @@ const TRACES = {
         y: y.map((value) => value ?? view.valueRange[0]),
         mode: "markers+text",
         cliponaxis: false,
-        text: rows.map(labelOf),
+        text: rows.toReversed().map(labelOf).reverse(),
         textposition: y.map((value) => (value !== null && value < lowPart ? "bottom center" : "top center")),
         textfont: {
           color,

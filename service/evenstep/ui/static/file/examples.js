@@ -49,7 +49,7 @@ function randomNumbers() {
 
 function* pumps({ uniform, normal }) {
   const faults = {
-    3: (cell, value) => value + 0.85 * (cell === 3178) + 0.34 * (cell >= 3790),
+    3: (cell, value) => value + 1.05 * (cell === 3178) + 0.34 * (cell >= 3790),
     5: (cell, value) => (cell >= 3500 && cell < 3600 ? 4.9 : value),
     6: (cell, value) => value - 0.6 * (cell === 3405),
     8: (cell, value) => value + 0.0012 * Math.max(cell - 3600, 0),

@@ -1,19 +1,20 @@
-"""Columns as lines of CSV: what Arrow's writer gives, in half the time.
+"""Columns as lines of CSV, by Arrow's writer or, where cores are few, by one that gives the same bytes for less work.
 
-Arrow's writer copies each field several times, and spells a dictionary's values again for each row. Here every field
-is spelled once, with a comma after it, and one `take` puts them all in order.
+That one spells every field once, with a comma after it, and one `take` puts them all in order. orjson spells its
+floats, three times as fast as Arrow, but holds the GIL.
 """
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from evenstep.core.arrays import Array, Floats
 from evenstep.core.threads import usable_cores
-from evenstep.formats.columns import is_text, to_numpy
+from evenstep.formats.columns import is_text, plain, to_numpy
 
-_MOST_CORES_FOR_ORJSON = 4  # it spells a float three times as fast as Arrow, but holds the GIL
+_MOST_CORES_FOR_ORJSON = 4
 _FLOATS_A_CALL = 2**14  # about half a millisecond
 _EMPTY_AND_FLAGS = pa.array([",", "false,", "true,"])
 
@@ -25,16 +26,29 @@ class _Fields:
         self.arrays = [_EMPTY_AND_FLAGS]
         self.count = len(_EMPTY_AND_FLAGS)
 
-    def add(self, *arrays: pa.Array) -> Array:
+    def add(self, array: pa.Array) -> Array:
         """Gives their numbers."""
-        start = self.count
-        self.arrays += arrays
-        self.count += sum(map(len, arrays))
-        return np.arange(start, self.count, dtype=np.int32)
+        self.arrays.append(array)
+        self.count += len(array)
+        return np.arange(self.count - len(array), self.count, dtype=np.int32)
 
 
 def write_rows(columns: list[pa.Array], *, quotes: bool) -> memoryview:
     """With `quotes`, all text is quoted. Without, none may need it."""
+    return (_with_orjson if usable_cores() <= _MOST_CORES_FOR_ORJSON else _with_arrow)(columns, quotes)
+
+
+def _with_arrow(columns: list[pa.Array], quotes: bool) -> memoryview:
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(
+        pa.record_batch(list(map(plain, columns)), [""] * len(columns)),
+        sink,
+        pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style="needed" if quotes else "none"),
+    )
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def _with_orjson(columns: list[pa.Array], quotes: bool) -> memoryview:
     fields = _Fields()
     numbers = np.empty((len(columns), len(columns[0])), np.int32)
     floats = []
@@ -69,22 +83,21 @@ def _spell(column: pa.Array, quotes: bool) -> pa.Array:
 
 
 def _add_floats(fields: _Fields, values: Floats) -> Array:
-    if usable_cores() > _MOST_CORES_FOR_ORJSON:
-        return fields.add(_spell(pa.array(values, from_pandas=True), quotes=False))
     # The two libraries differ in whole numbers and in where exponents start.
     sizes = np.abs(values)
     is_fraction = (sizes >= 1e-4) & (sizes < 1e10) & (values != np.rint(values))
-    fractions = values[is_fraction]
-    blocks = (fractions[at : at + _FLOATS_A_CALL] for at in range(0, len(fractions), _FLOATS_A_CALL))
     numbers = np.zeros(len(values), np.int32)
-    numbers[is_fraction] = fields.add(*map(_spell_fractions, blocks))
+    numbers[is_fraction] = fields.add(_spell_fractions(values[is_fraction]))
     others = np.flatnonzero(~is_fraction & (values == values))
     numbers[others] = fields.add(_spell(pa.array(values[others]), quotes=False))
     return numbers
 
 
 def _spell_fractions(values: Floats) -> pa.Array:
-    text = np.frombuffer(orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8).copy()
-    text[0] = text[-1] = ord(",")  # in place of the brackets
+    parts: list[bytes | memoryview] = [b","]
+    for start in range(0, len(values), _FLOATS_A_CALL):
+        listed = orjson.dumps(values[start : start + _FLOATS_A_CALL], option=orjson.OPT_SERIALIZE_NUMPY)
+        parts += memoryview(listed)[1:-1], b","
+    text = np.frombuffer(b"".join(parts), np.uint8)
     offsets = np.flatnonzero(text == ord(",")).astype(np.int32)
     return pa.Array.from_buffers(pa.string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(text[1:])])

@@ -41,6 +41,7 @@ def main() -> None:
     job = {"vectorised": vectorised, "resample": resample}[style]
     if any(Path(source).glob("*.csv")):
         readings = dd.read_csv(f"{source}/*.csv", engine="pyarrow", blocksize=None)
+        readings = readings.astype({"timestamp": "datetime64[ns, UTC]"})
     else:
         readings = dd.read_parquet(source)
     first = readings.partitions[0].compute()

@@ -209,6 +209,7 @@ def test_alertmanager_pages_once_with_the_reason_and_then_resolves(peers):
         "90",
     )
     assert firing["labels"].items() >= {"alertname": "EvenstepAnomaly", "severity": "page", "pump_id": "7"}.items()
+    assert "/ui#/streams/pumps?id=flow%7Bpump.id%3D%227%22%7D&column=value&at=" in firing["generatorURL"]
 
     append([20.1, 19.6, 20.4], last_s + 2)
     eventually(lambda: len(pages()) > 1)

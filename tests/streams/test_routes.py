@@ -106,6 +106,14 @@ def test_events_and_scores(client):
     assert rows(client.get(f"{URL}/events?since=now-1h", headers=AS_CSV)) == []
 
 
+def test_a_limit_keeps_the_events_that_started_last(client):
+    assert create(client, "step=1min&tz=Asia/Tokyo").json()["tz"] == "Asia/Tokyo"
+    for name, first in {"a": 20, "b": 0, "c": 10}.items():
+        client.post(URL, content=body({name: with_spike()}, first), headers=AS_CSV)
+    assert [event["id"] for event in rows(client.get(f"{URL}/events?limit=2", headers=AS_CSV))] == ["a", "c"]
+    assert client.get(f"{URL}/events?limit=0").json()["option"] == "limit"
+
+
 def test_a_forecast_with_nothing_to_send(client):
     create(client, "pipeline=preprocess&step=1min")
     series = {"a,b": with_spike()[:100], "c": [1, 2, 3]}

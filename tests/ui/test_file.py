@@ -263,9 +263,14 @@ def test_configured_pipelines_show_what_they_fix_and_what_they_add(page):
     assert rows(page, "Rows") == [["2026-03-02 08:05", "70", "no", "4"]]
 
 
-def test_a_result_too_large_to_draw_says_so_and_keeps_its_download(page):
-    frame = sensor("a", 50_000).assign(time=pd.date_range(START, periods=50_000, freq="90s"))
-    open_file(page, "fine.parquet", frame.to_parquet(), "pipeline=preprocess&step=1s")
+def test_a_large_result_is_drawn_a_column_at_a_time_and_a_larger_one_can_still_be_downloaded(page):
+    times = pd.date_range(START, periods=50_000, freq="90s")
+    frame = pd.DataFrame({"time": times} | {f"v{number}": float(number) for number in range(4)})
+    open_file(page, "wide.parquet", frame.to_parquet(), "pipeline=preprocess&step=10s&agg=v0:max,v3:sum")
+    expect(page.get_by_text("one column at a time")).to_be_visible()
+    page.get_by_label("Column", exact=True).select_option("v3")
+    assert set(traces(page)[1]["y"]) == {3}
+    enter(page, "Step", "1s")
     expect(page.get_by_role("heading", name="Too large to draw")).to_be_visible()
     expect(page.get_by_role("button", name="Download")).to_be_visible()
 

@@ -122,6 +122,16 @@ def test_a_stream_is_created_watched_live_and_deleted_after_a_confirmation(page,
     expect(page.get_by_role("alert")).to_contain_text("there is no stream 'hall'")
 
 
+def test_a_silent_series_is_flagged_after_its_last_cell(page, served):
+    served.client.put("/v1/streams/quiet?step=1min&silence=1s").raise_for_status()
+    append(served, sensor("pump", 3, start=pd.Timestamp.now("UTC").floor("min") - pd.Timedelta(minutes=5)), "quiet")
+    page.goto("ui#/streams/quiet")
+    page.get_by_role("table", name="Open events").get_by_role("link").click()
+    expect(chart(page).get_by_role("status")).to_contain_text("Flagssilent")
+    assert flags_drawn(page)["text"] == ["silent"]
+    served.client.delete("/v1/streams/quiet").raise_for_status()
+
+
 def test_no_view_is_wider_than_a_phone(new_page, served, faulty):
     page = new_page(served.url, viewport={"width": 340, "height": 700}, color_scheme="dark", has_touch=True)
     overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth"

@@ -6,7 +6,7 @@ const MONTH = 30.44 * DAY;
 const LENGTHS = [
   ...[1, 2, 5, 10, 20, 50, 100, 200, 500],
   ...[1, 2, 5, 10, 15, 30].flatMap((count) => [count * 1000, count * 60_000]),
-  ...[1, 2, 3, 6, 12, 24, 48, 7 * 24, 14 * 24].map((hours) => hours * 3_600_000),
+  ...[1, 2, 3, 6, 12, 24, 48, 72, 7 * 24, 14 * 24].map((hours) => hours * 3_600_000),
   ...[1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 2400].map((months) => months * MONTH),
 ].sort((a, b) => a - b);
 const FIRST_MONDAY = 4 * DAY;

@@ -25,12 +25,18 @@ export function seriesLink(stream, id, query = {}) {
   return h("a.name", { href, title: id, "data-key": href }, id);
 }
 
+const shownStart = ({ start, reason }) => (reason === "silent" ? Math.floor(start / 1000) * 1000 : start);
+
 /** `start` gives the cell of an event's start, from the event and that time as text. */
 export function eventColumns({ zone, isDate }, start = (_, text) => text) {
   const length = (event) =>
     event.end === null ? h("span.badge.alarm.solid", "open") : duration(event.end - event.start);
   return [
-    { title: `Start (${zone})`, cell: (event) => start(event, timeText(event.start, zone, isDate)), style: ".time" },
+    {
+      title: `Start (${zone})`,
+      cell: (event) => start(event, timeText(shownStart(event), zone, isDate)),
+      style: ".time",
+    },
     { title: "Reason", cell: (event) => reasonText(event.reason), style: ".why" },
     { title: "Lasted", cell: length, style: ".narrow.wide-only" },
     { title: "Peak score", cell: (event) => score(event.score), style: ".numeric.narrow.wide-only" },

@@ -34,7 +34,8 @@ export function seriesChart({ id, at, signal, onColumn, onZone }) {
     const opening = grid.times.length > OPENING_CELLS ? [grid.times.at(-OPENING_CELLS), grid.times.at(-1)] : null;
     if (opening && flags.length) opening[1] = Math.max(opening[1], flags[0].start);
     chart.show({ layers, zone, isDate, label: `Chart of ${column} of ${id}` }, isFirst ? opening : undefined);
-    if (isFirst && at >= first) chart.focusOn(at);
+    // An address has whole milliseconds, and a silence starts by the clock, at any instant.
+    if (isFirst && at >= first) chart.focusOn(flags.find(({ start }) => Math.abs(start - at) < 1)?.start ?? at);
 
     const isYoung = result.columns.get(`${column}_score`)?.values.every(Number.isNaN);
     const text =

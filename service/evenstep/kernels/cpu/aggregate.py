@@ -7,9 +7,9 @@ from evenstep.core.batch import TILE
 from evenstep.kernels.cpu.angles import wrap_angle
 from evenstep.kernels.cpu.launch import (
     cells_of,
-    compiled,
     finite_or_nan,
     inlined,
+    internal,
     kernel,
     locate,
     locate_after,
@@ -33,7 +33,7 @@ def edge_of(s: Array, edges: Array, cell: int) -> int:
     return s.first_edge + cell * s.step if s.step else edges[s.edge_at + cell]  # type: ignore[no-any-return]
 
 
-@compiled
+@internal
 def first_from(times: Array, edge: int) -> int:
     low, high = 0, len(times)
     while low < high:
@@ -52,7 +52,7 @@ def _cell_of(elapsed: int, step: int) -> int:
     return int(cell + (unsigned(elapsed) - unsigned(cell * step) >= unsigned(step)))
 
 
-@compiled
+@internal
 def _place_single_readings(
     times: Array, values: Array, opens: int, closes: int, step: int, cells: Array, imputed: Array
 ) -> int:
@@ -71,7 +71,7 @@ def _place_single_readings(
     return len(times)
 
 
-@compiled
+@internal
 def _carry(
     s: Array, edges: Array, times: Array, values: Array, agg: int, start: int, imputed: Array, out: Array
 ) -> None:
@@ -91,7 +91,7 @@ def _carry(
         out[s.cell_at + cell] = wrap_angle(carried) if agg == Agg.CIRCULAR_MEAN else carried
 
 
-@compiled
+@internal
 def _look_outside(s: Array, edges: Array, times: Array, values: Array, agg: int, out: Array) -> None:
     opens = edge_of(s, edges, 0)
     before = usable_before(values, first_from(times, opens))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from evenstep.kernels.constants import ANGLE_SCALE, OPPOSITE
-from evenstep.kernels.cpu.launch import compiled
+from evenstep.kernels.cpu.launch import internal
 
 
-@compiled
+@internal
 def wrap_angle(degrees: float) -> float:
     angle = np.fmod(degrees, 360.0)
     if angle <= 0:  # zero too, so that none is negative
@@ -14,13 +14,13 @@ def wrap_angle(degrees: float) -> float:
     return 0.0 if angle == 360 else float(angle)
 
 
-@compiled
+@internal
 def round_angle(degrees: float) -> float:
     """For a computed angle, so that north is 0 and never 359.99999999999994."""
     return wrap_angle(np.rint(wrap_angle(degrees) * ANGLE_SCALE) / ANGLE_SCALE)
 
 
-@compiled
+@internal
 def along_arc(start: float, stop: float, share: float) -> float:
     """The angle this share of the shorter way round. Between opposite directions there is none."""
     turn = wrap_angle(stop - start)

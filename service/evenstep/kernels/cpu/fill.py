@@ -8,9 +8,9 @@ from evenstep.kernels.cpu.aggregate import EARLIER, EMPTY_COUNT, FIRST_SEEN, HAS
 from evenstep.kernels.cpu.angles import along_arc
 from evenstep.kernels.cpu.launch import (
     cells_of,
-    compiled,
     finite_or_nan,
     inlined,
+    internal,
     kernel,
     locate,
     locate_after,
@@ -20,7 +20,7 @@ from evenstep.kernels.cpu.launch import (
 from evenstep.kernels.device import Agg, Fill
 
 
-@compiled
+@internal
 def _seen_beyond(s: Array, seen: Array, tile: int, direction: int) -> int:
     """The nearest observed cell in the series' earlier (-1) or later (+1) tiles, or else just off the grid."""
     for other in range(tile + direction, s.tile_at - 1 if direction < 0 else s.tile_at + s.tiles, direction):
@@ -63,7 +63,7 @@ def _interpolate(cells: Array, gaps: Array, afters: Array, start: int, before: i
             cells[unsigned(cell)] = _line_at(cells, before, cell, afters[gap])
 
 
-@compiled
+@internal
 def _end_gaps(
     cells: Array, imputed: Array, rises: Array, start: int, stop: int, before: int, max_leading_gap: int, max_gap: int
 ) -> None:

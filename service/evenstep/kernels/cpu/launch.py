@@ -5,8 +5,10 @@ and run on our own pool: Numba's `parallel=True` is not safe in a process that f
 """
 
 import math
+import zlib
 from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -35,20 +37,33 @@ class Kernel(NamedTuple):
 KERNELS: dict[str, Kernel] = {}
 
 
-def compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+def _sources_digest() -> str:
+    """Of the files whose code and constants are compiled into the kernels."""
+    kernels = Path(__file__).parents[1]
+    paths = [*kernels.glob("*.py"), *kernels.glob("cpu/*.py"), *kernels.parent.glob("core/*.py")]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(paths))):08x}"
+
+
+_SOURCES_DIGEST = _sources_digest()
+_WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function, *, allocates: bool = True) -> Function:
+    """For a function that Python calls. Numba's cache misses a change in what it imports, so its name carries that."""
+    function.__qualname__ += f"_{_SOURCES_DIGEST}"
+    options = {"no_cfunc_wrapper": True, "_nrt": allocates}
+    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy", **options))
 
 
 def internal(function: Function) -> Function:
     """For a function that only compiled code calls. Its wrappers for Python would take longer to compile than it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, error_model="numpy", **options))
+    return cast(Function, numba.njit(function, error_model="numpy", **_WITHOUT_WRAPPERS))
 
 
 def uncounted(function: Function) -> Function:
-    """For a function that runs for each cell and allocates nothing. Counting its arrays' references would cost more
-    than its work."""
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy", _nrt=False))
+    """For an internal function that runs for each cell and allocates nothing. Counting its arrays' references would
+    cost more than its work."""
+    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **_WITHOUT_WRAPPERS))
 
 
 def reordered(function: Function) -> Function:
@@ -56,7 +71,7 @@ def reordered(function: Function) -> Function:
 
     Its loop must store nothing, or the order would depend on how near its arrays happen to lie in memory.
     """
-    return cast(Function, numba.njit(function, nogil=True, cache=True, fastmath={"reassoc"}))
+    return cast(Function, numba.njit(function, fastmath={"reassoc"}, **_WITHOUT_WRAPPERS))
 
 
 def inlined(function: Function) -> Function:
@@ -67,14 +82,14 @@ def kernel(*, ns_per_cell: float, allocates: bool = True) -> Callable[[Function]
     """Register a kernel under its name. The rough cost only decides how many threads are worth waking."""
 
     def register(function: Function) -> Function:
-        run = (compiled if allocates else uncounted)(function)
+        run = compiled(function, allocates=allocates)
         KERNELS[function.__name__] = Kernel(run, ns_per_cell)
         return run
 
     return register
 
 
-@compiled
+@internal
 def locate(series: Array, tile: int) -> tuple[int, int, int]:
     """The series that owns a tile, and the tile's range of that series' cells."""
     low, high = 0, len(series)

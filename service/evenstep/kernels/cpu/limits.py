@@ -7,7 +7,7 @@ import numpy as np
 
 from evenstep.core.arrays import Array
 from evenstep.kernels import constants as c
-from evenstep.kernels.cpu.launch import compiled, uncounted
+from evenstep.kernels.cpu.launch import internal, uncounted
 from evenstep.kernels.cpu.measures import (
     DRIFT,
     JUMP,
@@ -56,7 +56,7 @@ def _two_highest(peaks: Array, reach: int) -> tuple[int, float, float]:
     return count, peaks[top], second
 
 
-@compiled
+@internal
 def _range(summaries: Array, ranked: Array) -> tuple[float, float]:
     _, high, next_high = _two_highest(summaries[:, VALUE, 1], 1)
     _, depth, next_depth = _two_highest(summaries[:, VALUE, 0], 1)
@@ -68,7 +68,7 @@ def _range(summaries: Array, ranked: Array) -> tuple[float, float]:
     return -(next_depth if depth - next_depth > wild else depth), next_high if high - next_high > wild else high
 
 
-@compiled
+@internal
 def _without_wild_blocks(summaries: Array, ranked: Array) -> Array:
     """A copy. A code such as 9999 would otherwise be usual from its second time."""
     steps = summaries[:, LAST, 1]
@@ -81,7 +81,7 @@ def _without_wild_blocks(summaries: Array, ranked: Array) -> Array:
     return kept
 
 
-@compiled
+@internal
 def find_limits(summaries: Array, block: int, season: int, limits: Array) -> None:
     """Fill `limits`, a row for each measure, from `summaries` that end with the block before this one.
 

@@ -20,7 +20,7 @@ from evenstep.kernels.constants import (
     SHORT_WINDOW,
     WINDOW,
 )
-from evenstep.kernels.cpu.launch import cells_of, compiled, inlined, kernel, locate, uncounted
+from evenstep.kernels.cpu.launch import cells_of, inlined, internal, kernel, locate, uncounted
 from evenstep.kernels.cpu.seasons import shift_at, shifts_of
 from evenstep.kernels.device import Found, Measure
 
@@ -220,7 +220,7 @@ def repeats(x: Array, latest: Array, t: int) -> int:
     return count
 
 
-@compiled
+@internal
 def measure_cells(
     x: Array, latest: Array, found: Array, shifts: Array, season: int, start: int, stop: int, out: Array
 ) -> None:

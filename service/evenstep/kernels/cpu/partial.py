@@ -9,7 +9,7 @@ from evenstep.core.arrays import Array
 from evenstep.core.batch import NO_BOUND
 from evenstep.kernels.constants import COMPARED_CELLS, COMPARED_GAPS, CYCLIC_CELL_HOURS, UNCOVERED_PARTS
 from evenstep.kernels.cpu.aggregate import edge_of, first_from
-from evenstep.kernels.cpu.launch import cells_of, compiled, kernel, unsigned
+from evenstep.kernels.cpu.launch import cells_of, internal, kernel, unsigned
 from evenstep.kernels.cpu.summaries import usable_before, usable_from
 from evenstep.kernels.device import Agg
 
@@ -18,7 +18,7 @@ _HOUR = 3_600_000_000_000
 # `inward` is 1 at a series' first cell and -1 at its last.
 
 
-@compiled
+@internal
 def _reading_beyond(s: Array, edges: Array, times: Array, values: Array, at: int, inward: int) -> int:
     """The first usable reading inward of the boundary before reading `at`. -1 unless it lies on the grid."""
     at = usable_from(values, at) if inward > 0 else usable_before(values, at)
@@ -26,20 +26,20 @@ def _reading_beyond(s: Array, edges: Array, times: Array, values: Array, at: int
     return at if on_grid else -1
 
 
-@compiled
+@internal
 def _cell_at(s: Array, edges: Array, time: int) -> int:
     if s.step:
         return int(np.int64(unsigned(time - s.first_edge) // unsigned(s.step)))
     return first_from(edges[s.edge_at : s.edge_at + s.cells], time + 1) - 1
 
 
-@compiled
+@internal
 def _uncovered(s: Array, edges: Array, cell: int, time: int, inward: int) -> int:
     """From a time to the nearest instant that is outward of its cell."""
     return time - edge_of(s, edges, cell) + 1 if inward > 0 else edge_of(s, edges, cell + 1) - time
 
 
-@compiled
+@internal
 def _misses_readings(
     s: Array, edges: Array, times: Array, values: Array, at: int, inward: int, uncovered: int, usual: int
 ) -> bool:
@@ -70,7 +70,7 @@ def _misses_readings(
     return longest > 0 and 2 * shorter > count
 
 
-@compiled
+@internal
 def _partial_cell(s: Array, edges: Array, times: Array, values: Array, agg: int, zero_filled: bool, inward: int) -> int:
     """The partly covered cell at one end of a series, or -1. At least one cell is always left."""
     fewest_others = 2 if inward > 0 else 1

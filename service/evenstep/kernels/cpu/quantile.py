@@ -7,7 +7,7 @@ shrinks it to values that occur, so ordinary data needs about log2(n) passes.
 import numpy as np
 
 from evenstep.core.arrays import Array
-from evenstep.kernels.cpu.launch import compiled, inlined
+from evenstep.kernels.cpu.launch import inlined, internal
 
 _HIGHEST = np.iinfo(np.int64).max
 _LOWEST = np.iinfo(np.int64).min
@@ -25,7 +25,7 @@ def _value(key: int) -> float:
     return float(np.int64(_reorder(key)).view(np.float64))
 
 
-@compiled
+@internal
 def _bounds(bits: Array) -> tuple[int, int, int]:
     count = 0
     low = _HIGHEST
@@ -38,14 +38,14 @@ def _bounds(bits: Array) -> tuple[int, int, int]:
     return count, low, high
 
 
-@compiled
+@internal
 def extremes(values: Array) -> tuple[int, float, float]:
     """How many values are finite, and the least and greatest of them. Integer comparisons vectorise."""
     count, low, high = _bounds(values.view(np.int64))
     return (count, _value(low), _value(high)) if count else (count, np.inf, -np.inf)
 
 
-@compiled
+@internal
 def _split(bits: Array, pivot: int) -> tuple[int, int, int]:
     """How many finite values are at most the pivot, the largest of them, and the smallest of the others."""
     count = 0
@@ -61,7 +61,7 @@ def _split(bits: Array, pivot: int) -> tuple[int, int, int]:
     return count, below, above
 
 
-@compiled
+@internal
 def quantile(values: Array, level: float) -> float:
     """Linear between ranks, skipping values that are not finite; NaN if none is."""
     bits = values.view(np.int64)

@@ -2,7 +2,7 @@
 
 from evenstep.core.arrays import Array
 from evenstep.kernels.cpu.aggregate import first_from
-from evenstep.kernels.cpu.launch import compiled, inlined
+from evenstep.kernels.cpu.launch import inlined, internal
 
 
 @inlined
@@ -10,7 +10,7 @@ def shifts_of(s: Array, edges: Array) -> Array:
     return edges[s.edge_at + (0 if s.step else s.cells + s.cells_ahead + 1) : s.edge_at + s.edges]
 
 
-@compiled
+@internal
 def shift_at(shifts: Array, cell: int) -> int:
     """How many cells the season is ahead at this cell."""
     count = len(shifts) // 2
@@ -18,7 +18,7 @@ def shift_at(shifts: Array, cell: int) -> int:
     return int(shifts[count + passed - 1]) if passed else 0
 
 
-@compiled
+@internal
 def next_shift(shifts: Array, cell: int) -> int:
     """The first cell after this one at which the season jumps, or -1."""
     count = len(shifts) // 2
@@ -26,7 +26,7 @@ def next_shift(shifts: Array, cell: int) -> int:
     return int(shifts[passed]) if passed < count else -1
 
 
-@compiled
+@internal
 def cell_in_place(shifts: Array, cells: int, place: int) -> int:
     """The cell at this place, or -1, when the last stays put and the rest are spaced by the season."""
     wanted = place + shift_at(shifts, cells - 1)

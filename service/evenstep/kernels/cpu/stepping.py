@@ -12,7 +12,7 @@ from evenstep.kernels import constants as c
 from evenstep.kernels.cpu import measures as m
 from evenstep.kernels.cpu.aggregate import edge_of
 from evenstep.kernels.cpu.anomaly import flag_cell, score_cell, score_silence, write_scored
-from evenstep.kernels.cpu.launch import cells_of, compiled, inlined, kernel, uncounted
+from evenstep.kernels.cpu.launch import cells_of, inlined, internal, kernel, uncounted
 from evenstep.kernels.cpu.limits import find_limits
 from evenstep.kernels.cpu.matching import SCRATCH_FOR_ONE_CELL, match_window
 from evenstep.kernels.cpu.seasons import shifts_of
@@ -105,7 +105,7 @@ def save_state(
         _copy(state.scores[c.QUIET - scored :], cells_of(s, all_scores)[cells - scored : cells])
 
 
-@compiled
+@internal
 def _copy(target: Array, source: Array) -> None:
     """To the start of the target, from the first item on. Assigning to a slice takes seconds to compile."""
     to = target.ravel()
@@ -156,7 +156,7 @@ def _average_needed(
             _average_once(x, latest, found, then - gap, stamps, stamp)
 
 
-@compiled
+@internal
 def _advance(state: Array, measures: Array, season: int) -> None:
     """Add a cell's measures and scores to the past."""
     _add_measures(state.totals, measures, 0)

@@ -8,12 +8,12 @@ import numpy as np
 from evenstep.core.arrays import Array
 from evenstep.kernels.constants import OPPOSITE, RADIANS_PER_DEGREE
 from evenstep.kernels.cpu.angles import round_angle, wrap_angle
-from evenstep.kernels.cpu.launch import compiled, finite_or_nan, inlined, unsigned
+from evenstep.kernels.cpu.launch import finite_or_nan, inlined, internal, unsigned
 from evenstep.kernels.cpu.quantile import quantile
 from evenstep.kernels.device import Agg
 
 
-@compiled
+@internal
 def usable_before(values: Array, at: int) -> int:
     """The last usable reading before this one, or -1."""
     at -= 1
@@ -22,7 +22,7 @@ def usable_before(values: Array, at: int) -> int:
     return at
 
 
-@compiled
+@internal
 def usable_from(values: Array, at: int) -> int:
     """The first usable reading from this one on, or the number of readings."""
     while at < len(values) and not np.isfinite(values[at]):
@@ -30,7 +30,7 @@ def usable_from(values: Array, at: int) -> int:
     return at
 
 
-@compiled
+@internal
 def rise(values: Array, at: int) -> float:
     """A counter's rise since its previous reading. A drop of over a tenth is a reset."""
     before = usable_before(values, at)
@@ -48,7 +48,7 @@ def _add(total: float, lost: float, term: float) -> tuple[float, float]:
     return summed, lost + ((total - summed) + term if abs(total) >= abs(term) else (term - summed) + total)
 
 
-@compiled
+@internal
 def summarise(values: Array, start: int, stop: int, agg: int) -> tuple[int, float]:
     """For every agg but the two below."""
     count = 0
@@ -85,7 +85,7 @@ def summarise(values: Array, start: int, stop: int, agg: int) -> tuple[int, floa
     return count, total
 
 
-@compiled
+@internal
 def time_mean(times: Array, values: Array, start: int, stop: int, opens: int, closes: int) -> tuple[int, float]:
     """Over the part of [opens, closes) in which some reading held."""
     count = 0
@@ -114,7 +114,7 @@ def time_mean(times: Array, values: Array, start: int, stop: int, opens: int, cl
     return count, finite_or_nan((total + lost + value * held) / (duration + held))
 
 
-@compiled
+@internal
 def circular_mean(values: Array, start: int, stop: int) -> tuple[int, float]:
     """The direction of the sum of unit vectors. NaN if they cancel."""
     count = 0

@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 
@@ -14,7 +15,17 @@ from evenstep.kernels.device import Device
 if TYPE_CHECKING:
     from evenstep.kernels.gpu_memory import GpuMemory
 
-_CAPTURE_STREAMS: list[Any] = []  # never destroyed, since PyTorch's allocator may use one after its model has gone
+
+class _CaptureStream(NamedTuple):
+    device: Any
+    stream: Any
+    users: WeakSet[Any]
+    """Its model's context, and the graphs that it has captured."""
+
+
+# Never destroyed, since PyTorch's allocator may use one after its model has gone. They are used again, since some
+# versions of PyTorch keep 34 MiB of cuBLAS's workspace for each.
+_CAPTURE_STREAMS: list[_CaptureStream] = []
 
 
 class TorchContext:
@@ -28,7 +39,7 @@ class TorchContext:
             torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # PyTorch ignores a cgroup's quota
             return
         self._stream = torch.cuda.ExternalStream(device.xp.cuda.get_current_stream().ptr, self.device)
-        self._capture_stream: Any = None
+        self._capture_stream: _CaptureStream | None = None
         self._memory.on_release("torch", partial(_release_cache, self._memory, self.device))
         self._memory.track(self)
 
@@ -54,18 +65,26 @@ class TorchContext:
     def capturing(self, graph: Any, pool: Any) -> Iterator[None]:
         """Record what PyTorch and CuPy launch into this graph.
 
-        Destroying a graph frees cuBLAS's workspace for the stream that captured it, which every graph from that
+        Destroying a graph may free cuBLAS's workspace for the stream that captured it, which every graph from that
         stream uses. On a stream of the model's own, that workspace comes from `pool`, and lasts as long.
         """
         if self._capture_stream is None:
-            self._capture_stream = self._xp.cuda.Stream(non_blocking=True)
-            _CAPTURE_STREAMS.append(self._capture_stream)
-        with self._capture_stream, torch.cuda.stream(torch.cuda.ExternalStream(self._capture_stream.ptr, self.device)):
+            self._capture_stream = self._unused_stream()
+        _, stream, users = self._capture_stream
+        users.update((self, graph))
+        with stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr, self.device)):
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 yield
             finally:
                 graph.capture_end()
+
+    def _unused_stream(self) -> _CaptureStream:
+        for each in _CAPTURE_STREAMS:
+            if not each.users and each.device == self.device:
+                return each
+        _CAPTURE_STREAMS.append(_CaptureStream(self.device, self._xp.cuda.Stream(non_blocking=True), WeakSet()))
+        return _CAPTURE_STREAMS[-1]
 
 
 @contextlib.contextmanager

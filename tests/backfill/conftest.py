@@ -4,6 +4,19 @@ import pytest
 
 from evenstep.backfill import files
 from evenstep.cli.main import main
+from evenstep.local import portable
+from evenstep.local.engine import local_engine
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(request, monkeypatch):
+    """A backfill takes a GPU if there is one, and one `transform` does not. They would differ in the last digit."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(
+            portable,
+            "local_engine",
+            lambda config, device, model: local_engine(config, "cpu" if device == "auto" else device, model),
+        )
 
 
 @pytest.fixture(scope="session")

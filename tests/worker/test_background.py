@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+from evenstep.core.threads import usable_cores
 from evenstep.kernels.cpu import launch
 from evenstep.local.engine import local_engine
 from evenstep.runtime.engine import Engine
@@ -89,7 +90,7 @@ def test_a_request_that_could_not_finish_is_refused_before_it_runs(held_kernel):
 
 def test_long_requests_with_different_options_share_one_backlog(held_kernel):
     engine = Engine(local_engine(None, "cpu").config.pipelines.values(), "cpu")
-    with SteppedWorker(engine, max_backlog_s=2) as worker:
+    with SteppedWorker(engine, max_backlog_s=4 / usable_cores()) as worker:
         for window in range(2, 202):
             worker.submit(long_job(cells=200_000, query=f"tail=1&features=lag:{window}"))
         assert {error.code for error in worker.answers.values()} == {"queue_full"}

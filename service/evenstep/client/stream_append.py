@@ -53,6 +53,8 @@ def append_frame(
     to_send = {name: value for name, value in requested.items() if name not in READ_OPTIONS}
     own = upload.options | {"value_columns": readings.columns} if "value_columns" in defaults else upload.options
     to_send |= {name: value for name, value in own.items() if name not in fixed}
+    if readings.local_zone:
+        to_send["local_zone"] = readings.local_zone
     sender = _Sender(remote, catalog.limits, stream_path(description["name"]), to_send, upload)
     sender.appended.skipped |= faults.errors
     yield from sender.send_all(readings, close=close, tail=parsed.tail)

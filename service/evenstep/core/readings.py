@@ -48,6 +48,8 @@ class Readings:
     """The input's id and time columns. Set only for `schema=input`."""
     possible_ids: tuple[str, ...] = ()
     """Columns among which the rows chose the id, so that other rows of the same source might give another."""
+    local_zone: str | None = None
+    """The zone that placed the times, if none had an offset and its clock changes."""
 
     def summary(self, *, with_gaps: bool) -> SeriesSummary:
         starts = self.offsets[:-1]

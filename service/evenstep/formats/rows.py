@@ -96,11 +96,14 @@ class Rows:
             times = times[order]
             local = local if isinstance(local, bool) else local[order]
 
+        local_zone = None
         if zone != "UTC" and np.count_nonzero(local):
             charge(len(times) * (56 + 8 * len(values)))
             rows = slice(None) if isinstance(local, bool) else local
             times = times.copy()
-            times[rows] = Clock.covering(zone, times[rows]).to_instants(times[rows], _owners(offsets)[rows])
+            clock = Clock.covering(zone, times[rows])
+            times[rows] = clock.to_instants(times[rows], _owners(offsets)[rows])
+            local_zone = zone if len(clock.changes) > 1 and np.all(local) else None
 
         steps_back = (times[1:] < times[:-1]).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():
@@ -110,7 +113,7 @@ class Rows:
             order = by_time if order is None else order[by_time]
 
         columns = [column if order is None else column[order] for column in values.values()]
-        return Readings(self.ids, tuple(values), offsets, times, columns).without(self.faults)
+        return Readings(self.ids, tuple(values), offsets, times, columns, local_zone=local_zone).without(self.faults)
 
 
 def _owners(offsets: Ints) -> Ints:

@@ -26,8 +26,10 @@ def add_streams(document: Schema) -> Schema:
     paths[root]["put"]["description"] = "It also takes the other options of its pipeline."
 
     close = _SWITCH | {"description": "Also close the cells that these readings touch."}
+    local_zone = _TEXT | {"description": "The sender has itself converted these times from local ones in this zone."}
     summary = "Append readings, and get the rows of the cells that they close"
-    paths[root]["post"] = _operation("append", summary, {"close": close} | _options(sorted(APPEND_OPTIONS)), table)
+    options = {"close": close, "local_zone": local_zone} | _options(sorted(APPEND_OPTIONS))
+    paths[root]["post"] = _operation("append", summary, options, table)
     paths[root]["post"]["requestBody"] = pipeline["requestBody"]
 
     options = {

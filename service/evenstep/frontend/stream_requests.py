@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote, urlencode
@@ -15,6 +16,7 @@ from evenstep.core.names import Names
 from evenstep.core.options import Options
 from evenstep.core.readings import Faults, Readings
 from evenstep.core.table import Result
+from evenstep.core.zones import zone_name
 from evenstep.errors import InvalidInputError, quote, suggestion
 from evenstep.formats.accept import accepts_gzip
 from evenstep.formats.hidden_series import require_settled_id
@@ -80,6 +82,7 @@ async def _append(context: RequestContext, stream: str) -> int:
     front_end = context.front_end
     asked = parse_query_string(context.request.query)
     close = _switch(asked, "close")
+    local_zone = _local_zone(asked)
     settled = await front_end.streams.call(GetOptions(stream))
     query = _append_query(front_end.config.pipeline(settled.pipeline), settled, asked)
     codec = _AppendCodec(context, query)
@@ -90,7 +93,7 @@ async def _append(context: RequestContext, stream: str) -> int:
 
     reply = {name: value for name, value in asked.items() if name in REPLY_OPTIONS}
     refuses_whole = (settled.options | asked | query.pipeline.options).get("on_error") == "fail"
-    sent = Readings(readings.ids, readings.columns, readings.offsets, readings.times, readings.values, readings.zone)
+    sent = replace(readings, source=None, local_zone=readings.local_zone or local_zone)
     appended = await context.append(Append(stream, sent, [], reply, close, refuses_whole))
 
     assert appended.rows is not None
@@ -238,6 +241,15 @@ def _switch(options: dict[str, Any], name: str) -> bool:
     except ValueError:
         detail = f"option {quote(name)}: should be true or false (got {quote(text)})"
         raise InvalidInputError(detail, code="invalid_option", option=name) from None
+
+
+def _local_zone(options: dict[str, Any]) -> str | None:
+    """Takes it out of the options."""
+    text = options.pop("local_zone", None)
+    try:
+        return None if text is None else zone_name(text)
+    except ValueError as error:
+        raise InvalidInputError(f"option 'local_zone': {error}", code="invalid_option", option="local_zone") from None
 
 
 def _limit(options: dict[str, Any]) -> int | None:

@@ -19,6 +19,7 @@ from evenstep.streams.contents import Arrival, Contents, Outcome
 from evenstep.streams.event_rows import event_rows
 from evenstep.streams.plan import Plan
 from evenstep.streams.ragged import Ragged
+from evenstep.streams.repeated_hour import in_right_pass
 
 _MOST_AHEAD = 10 * MINUTE
 
@@ -47,6 +48,10 @@ def admit(call: Append, contents: Contents, room: int, now: int) -> Admitted:
     ids = call.readings.ids
     readings = _in_stream_columns(call.readings, plan)
     slots = contents.table.find(ids)
+    if call.readings.local_zone:
+        held = np.full(len(ids), EARLIEST_READING)
+        held[slots >= 0] = contents.table.progress.newest[slots[slots >= 0]]
+        readings = in_right_pass(readings, call.readings.local_zone, held, now)
     admitted = slots >= 0
     admitted |= readings.counts > 0
     faults = Faults(skip=True)

@@ -263,7 +263,8 @@ __device__ inline void advance(DetectorState& state, const double* measures, i64
 }
 
 // One warp a series. Much of a step is a chain of dependent loads, which only other series' warps can hide.
-extern "C" __global__ void __launch_bounds__(WARP, 20)
+// Before compute capability 8.9, some multiprocessors hold only 16 blocks.
+extern "C" __global__ void __launch_bounds__(WARP, __CUDA_ARCH__ >= 890 ? 20 : 16)
     step_detector(const Series* series, i64 series_count, const i64* edges, const double* column, const bool* imputed,
                   DetectorState* states, double* rings, u64* all_observed, i64 ring_cells, double threshold,
                   i64 direction, double min_change, double silence, double* out, i64 cells, bool* out_flags,

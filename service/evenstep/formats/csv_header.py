@@ -65,7 +65,7 @@ class _Line(NamedTuple):
 def find_header(body: bytes, time_columns: tuple[str, ...], delimiters: str = DELIMITERS) -> Header:
     text = body[:_SEARCHED_BYTES].decode(errors="ignore")  # the cut may fall inside a character
     text = "".join(islice(io.StringIO(text, newline=""), _SEARCHED_LINES))
-    tables = {delimiter: list(_lines(text, delimiter)) for delimiter in delimiters}
+    tables = {delimiter: list(_lines(text, delimiter)) for delimiter in delimiters if delimiter in text}
     by_name = partial(_naming_a_time, time_names=TIME_NAMES | {fold(name) for name in time_columns})
     for find in (by_name, _dates_across, _above_the_times, _above_the_numbers, _first_line):
         for delimiter, lines in tables.items():
@@ -88,8 +88,8 @@ def _lines(text: str, delimiter: str) -> Iterator[_Line]:
     source = io.StringIO(text, newline="")
     try:
         for cells in csv.reader(iter(source.readline, ""), delimiter=delimiter, skipinitialspace=True):
-            if len(cells) > 1 and any(cell.strip() for cell in cells):
-                yield _Line([cell.strip() for cell in cells], source.tell())
+            if len(cells) > 1 and any(stripped := list(map(str.strip, cells))):
+                yield _Line(stripped, source.tell())
     except csv.Error:
         return
 

@@ -25,6 +25,10 @@ from tests.support.calls import LIMITS, START_S, reply, series
 
 SPELLINGS = {
     "whole seconds": lambda time: time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "milliseconds": lambda time: time.strftime("%Y-%m-%dT%H:%M:%S.250Z"),
+    "microseconds": lambda time: (time + timedelta(microseconds=7)).isoformat(),
+    "an offset of zero": lambda time: str(time),
+    "minutes": lambda time: time.strftime("%Y-%m-%dT%H:%M"),
     "an offset": lambda time: time.astimezone(timezone(timedelta(hours=2))).isoformat(),
     "no zone": lambda time: time.strftime("%Y-%m-%d %H:%M:%S"),
     "epoch seconds": lambda time: int(time.timestamp()),
@@ -210,11 +214,34 @@ def test_it_gives_a_users_model_the_same_reply_or_error(tmp_path, values):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("character", ' +-.:TZa"0')
-def test_a_time_with_one_character_changed_is_read_as_the_general_path_reads_it(character):
-    times = ["2025-01-06T10:00:00Z", "2025-01-06T10:11:12Z", "2025-01-06T10:30:00Z"]
-    taken = 0
-    for row, at in np.ndindex(3, 20):
-        changed = [*times[:row], times[row][:at] + character + times[row][at + 1 :], *times[row + 1 :]]
-        taken += bool(compare(json.dumps(series([1, 2, 3], changed)).encode(), {"step": "1d"}))
-    assert bool(taken) == (character in " -:TZ0")
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S.125Z", "%Y-%m-%d %H:%M:%S+00:00", "%Y-%m-%dT%H:%M", "%Y-%m-%d"],
+)
+def test_a_time_with_one_character_changed_is_read_as_the_general_path_reads_it(spelling):
+    times = [datetime(2025, 1, day, 10, 11, 12).strftime(spelling) for day in (1, 15, 30)]
+    taken = set()
+    for character in ' +-.:TZa"01':
+        for row, at in np.ndindex(3, len(times[0])):
+            changed = [*times[:row], times[row][:at] + character + times[row][at + 1 :], *times[row + 1 :]]
+            if compare(json.dumps(series([1, 2, 3], changed)).encode(), {"step": "1w"}):
+                taken.add(character)
+    assert {*"-01"} <= taken
+    assert not taken & {*'a"'}
+
+
+@pytest.mark.parametrize("count", [500, 501, 1700])
+@pytest.mark.parametrize("last", ["2025-02-30T00:00:00Z", "2025-13-01T00:00:00Z", "2025-03-01T25:00:00Z"])
+def test_a_long_list_that_ends_in_an_impossible_time_gets_an_error_that_names_it(count, last):
+    times = [(datetime(2025, 1, 1) + timedelta(minutes=m)).isoformat() + "Z" for m in range(count)]
+    assert compare(json.dumps(series([1] * count, times)).encode(), {}) == "encoded"
+    entry = series([1] * count, [*times[:-1], last])
+    assert compare(json.dumps(entry).encode(), {}) is None
+    with pytest.raises(EvenstepError, match=f"row {count}: '{last}'"):
+        reply(entry, "")
+
+
+def test_times_with_no_zone_are_left_to_the_general_path_in_a_zone():
+    body = json.dumps(series([1, 2], ["2025-01-06T10:00:00", "2025-01-06T11:00:00"])).encode()
+    assert compare(body, {}) == "encoded"
+    assert compare(body, {"tz": "Europe/Berlin"}) is None

@@ -10,16 +10,13 @@ import msgspec
 import numpy as np
 
 from evenstep.core.arrays import Ints
-from evenstep.core.instants import EARLIEST, LATEST, MILLISECOND, SECOND
+from evenstep.core.instants import EARLIEST, LATEST, MICROSECOND, MILLISECOND, SECOND
 from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.options import Options
+from evenstep.formats.iso_lists import DIGITS_TO_ZERO, microseconds
 from evenstep.formats.rows import DEFAULT_ID
 from evenstep.formats.times import clean_times
 
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_WHOLE_SECONDS = b'"0000-00-00T00:00:00Z"'
-_PUNCTUATION = [(at, bytes([mark])) for at, mark in enumerate(_WHOLE_SECONDS, 1) if mark != ord("0")]
-_SECONDS = np.dtype("M8[s]")
 _EPOCH_UNITS = {b"0" * 10: SECOND, b"0" * 13: MILLISECOND}
 _FIRST_DIGIT_HOUR = b"1900010100"  # from here on, ten digits may be a date and an hour
 
@@ -77,17 +74,14 @@ def _packed(numbers: list[float | None], count: int) -> bytes:
 
 
 def _ticks(text: bytes, count: int, options: Options) -> tuple[Ints | None, int]:
-    """A JSON list of times, and their unit. Whole seconds in ISO 8601 are read without a Python object for any."""
-    first = text[1:24].partition(b",")[0].translate(_DIGITS_TO_ZERO)
-    stride = len(first) + (2 if text[len(first) + 2 : len(first) + 3] == b" " else 1)
-    if first == _WHOLE_SECONDS and text[:1] == b"[" and len(text) == stride * (count - 1) + len(first) + 2:
-        for at, mark in _PUNCTUATION:  # NumPy checks the digits between
-            if text[at::stride] != mark * count:
-                break
-        else:
-            return np.ndarray(count, "S19", text, 2, (stride,)).astype(_SECONDS).view(np.int64), SECOND
-    elif first in _EPOCH_UNITS and options.time_unit is None and text[1:11] < _FIRST_DIGIT_HOUR:
-        shape = b"[%b%b]" % ((first + b", ")[:stride] * (count - 1), first)
-        if text.translate(_DIGITS_TO_ZERO) == shape:
+    """A JSON list of times, and their unit."""
+    if text[1:2] == b'"':
+        if (ticks := microseconds(text, count, is_utc=options.zone == "UTC")) is not None:
+            return ticks, MICROSECOND
+    elif options.time_unit is None and text[1:11] < _FIRST_DIGIT_HOUR:
+        first = text[1:15].partition(b",")[0].translate(DIGITS_TO_ZERO)
+        separator = b", " if text[len(first) + 2 : len(first) + 3] == b" " else b","
+        shape = b"[%b%b]" % ((first + separator) * (count - 1), first)
+        if first in _EPOCH_UNITS and text.translate(DIGITS_TO_ZERO) == shape:
             return np.frombuffer(struct.pack(f"{count}q", *_LIST.decode(text)), np.int64), _EPOCH_UNITS[first]
     return clean_times("timestamps", _LIST.decode(text), options), 1

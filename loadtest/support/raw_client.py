@@ -23,18 +23,15 @@ class Reply:
     """An HTTP response, filled in by httptools' callbacks."""
 
     def __init__(self, *, keep_body: bool = True) -> None:
-        self._keep_body = keep_body
-        self.parser = httptools.HttpResponseParser(self)
         self.headers: dict[str, str] = {}
         self.chunks: list[bytes] = []
         self.status = 0
+        if keep_body:  # without this callback, httptools makes no copy of the body
+            self.on_body = self.chunks.append
+        self.parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.decode()] = value.decode()
-
-    def on_body(self, chunk: bytes) -> None:
-        if self._keep_body or self.parser.get_status_code() != 200:
-            self.chunks.append(chunk)
 
     def on_message_complete(self) -> None:
         self.status = self.parser.get_status_code()
@@ -66,7 +63,8 @@ class Connection:
                 raise ConnectionError("the service closed the connection")
             reply.parser.feed_data(self._buffer[:size])
         if reply.status not in (200, 204):
-            raise RuntimeError(f"{reply.status}: {reply.body.decode()}")
+            text = reply.body if keep_body else bytes(self._buffer[:size])
+            raise RuntimeError(f"{reply.status}: {text.decode(errors='replace')}")
         return reply
 
 

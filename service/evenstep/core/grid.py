@@ -51,10 +51,12 @@ class Grid:
     """Cells before the first whose season shifts are wanted too, by a model that has kept them."""
 
     def step_names(self, series: slice) -> list[str]:
+        if self.spec.step is not None:
+            return [str(self.spec.step)] * len(self.units[series])
         steps = list(zip(self.units[series].tolist(), self.sizes[series].tolist(), strict=True))
         names = {step: str(Step(*step)) for step in set(steps)}
-        if self.spec.step is None:  # half a year that was found is 6mo, and not 2q
-            names |= {(unit, size): f"{size}mo" for unit, size in names if unit == MONTHS and size != 3 and size % 12}
+        # Half a year that was found is 6mo, and not 2q.
+        names |= {(unit, size): f"{size}mo" for unit, size in names if unit == MONTHS and size != 3 and size % 12}
         return [names[step] for step in steps]
 
     def labels(self, series: slice, first_cells: Ints, counts: Ints) -> Ints:

@@ -1,6 +1,7 @@
-"""The process's compute threads: one pool, and a second for background threads. A task must never wait for a pool.
+"""The process's compute threads: one pool, and a second for background threads.
 
-Tasks run in a copy of the caller's `contextvars` context.
+Tasks run in a copy of the caller's `contextvars` context. A task that shares out work does it all itself, because
+every other thread of its pool could be waiting too.
 """
 
 import contextlib
@@ -24,6 +25,7 @@ _BACKGROUND_NICENESS = 10
 
 class _ThreadState(threading.local):
     in_background = False
+    in_pool = False
 
 
 _this_thread = _ThreadState()
@@ -106,6 +108,7 @@ def _pool(_in_background: bool) -> "SimpleQueue[_Task[Any]]":
     tasks: SimpleQueue[_Task[Any]] = SimpleQueue()
 
     def serve() -> None:
+        _this_thread.in_pool = True
         while True:
             tasks.get().run()
 
@@ -120,7 +123,7 @@ if hasattr(os, "register_at_fork"):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map in order. The caller takes the first item itself, so one item costs no hand-over."""
-    if len(items) < 2:
+    if len(items) < 2 or _this_thread.in_pool:
         return list(map(function, items))
     pool = _pool(_this_thread.in_background)
     tasks = [_Task(partial(copy_context().run, function, item)) for item in items]
@@ -132,8 +135,15 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [task.result() for task in tasks]
 
 
+def parallel_ranges(function: Callable[[slice], Result], length: int, most: int) -> list[Result]:
+    """Map over ranges of at most `most` items that cover `length`. There is always one."""
+    if length <= most:
+        return [function(slice(0, length))]
+    return parallel_map(function, [slice(start, min(start + most, length)) for start in range(0, length, most)])
+
+
 def parallel_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map lazily and in order, holding at most one result per core."""
+    """Map lazily and in order, holding at most one result per core. Not for use within a task."""
     running: deque[_Task[Result]] = deque()
     for item in items:
         running.append(_Task(partial(copy_context().run, function, item)))

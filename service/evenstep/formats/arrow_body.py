@@ -10,6 +10,7 @@ from evenstep.core.budget import charge, checkpoint
 from evenstep.core.limits import Limits
 from evenstep.errors import MalformedBodyError
 from evenstep.formats.body_table import BodyTable
+from evenstep.formats.charsets import is_ascii
 from evenstep.formats.columns import identity_of
 from evenstep.formats.long_table import by_name
 from evenstep.formats.pandas_periods import with_period_starts
@@ -90,8 +91,8 @@ def _validate(column: pa.ChunkedArray) -> None:
     for chunk in column.chunks:
         checkpoint()
         # Arrow checks UTF-8 a value at a time, which takes ten times as long as seeing that all of it is ASCII.
-        is_ascii = as_bytes is not None and np.frombuffer(chunk.buffers()[2] or b"", np.uint8).max(initial=0) < 128
-        (chunk.view(as_bytes) if is_ascii else chunk).validate(full=True)
+        is_plain = as_bytes is not None and is_ascii(chunk.buffers()[2] or b"")
+        (chunk.view(as_bytes) if is_plain else chunk).validate(full=True)
 
 
 def _validate_dictionaries(chunks: Iterable[pa.Array]) -> None:

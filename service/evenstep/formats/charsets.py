@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from evenstep.core.budget import charge
 from evenstep.core.limits import Limits
+from evenstep.core.threads import parallel_ranges
 from evenstep.errors import MalformedBodyError, UnsupportedFormatError, quote
 
 # Codecs that Python has but that are no character sets; some take quadratic time.
 _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"}
+_BYTES_A_THREAD = 2**21
 
 
 def as_utf8(body: bytes, charset: str, limits: Limits) -> bytes:
@@ -45,8 +47,14 @@ def json_as_utf8(body: bytes, charset: str, limits: Limits) -> bytes:
     return as_utf8(body, charset, limits)
 
 
+def is_ascii(text: bytes | pa.Buffer) -> bool:
+    """On all cores, and without the GIL."""
+    letters = np.frombuffer(text, np.uint8)
+    return bool(max(parallel_ranges(lambda part: letters[part].max(initial=0), len(letters), _BYTES_A_THREAD)) < 128)
+
+
 def _is_utf8(body: bytes) -> bool:
-    if body.isascii():
+    if body.isascii() if len(body) <= _BYTES_A_THREAD else is_ascii(body):
         return True
     offsets = pa.py_buffer(np.array([0, len(body)], np.int64))
     try:  # Arrow checks in place, where `bytes.decode` would copy

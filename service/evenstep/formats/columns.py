@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenstep.core.arrays import Array, Ints, Mask
+from evenstep.core.arrays import Array, Ints, Mask, offsets_of
 from evenstep.core.budget import charge, checkpoint
-from evenstep.core.threads import parallel_map
+from evenstep.core.threads import parallel_map, parallel_ranges
 from evenstep.formats.checkpoints import with_checkpoints
 
 Column: TypeAlias = Any
@@ -24,7 +24,8 @@ Texts: TypeAlias = Any
 
 _SAMPLE_SIZE = 64
 _SHORT_TEXT = 64
-_ROWS_A_THREAD = 2**17
+ROWS_A_THREAD = 2**17
+_LONG_CHUNK_ROWS = 2**13
 _ROWS_PER_CHECKPOINT = 2**15
 _BYTES_PER_RUN_ROW = 48  # its position, its run, and a value as wide as a decimal
 _PLAIN_SIGNS = str.maketrans("\u00a0\u2009\u202f\u2212", "   -")
@@ -136,7 +137,16 @@ def _without_views(column: Column) -> Column:
 
 
 def take(column: Column, rows: Ints) -> Column:
-    return [column[row] for row in rows.tolist()] if isinstance(column, list) else _without_views(column).take(rows)
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    column = _without_views(column)
+    is_chunked_text = isinstance(column, pa.ChunkedArray) and is_text(column.type) and _has_long_chunks(column)
+    if not is_chunked_text or (rows[1:] < rows[:-1]).any():
+        return column.take(rows)
+    # Arrow would first join the chunks, however few rows are taken.
+    starts = offsets_of([len(chunk) for chunk in column.chunks])
+    by_chunk = zip(column.chunks, starts, np.split(rows, rows.searchsorted(starts[1:-1])), strict=False)
+    return pa.chunked_array([chunk.take(own - start) for chunk, start, own in by_chunk])
 
 
 def distinct(column: Column) -> tuple[pa.Array, Ints]:
@@ -146,8 +156,7 @@ def distinct(column: Column) -> tuple[pa.Array, Ints]:
         column = (
             _as_type(column, pa.large_string()) if is_text(column.type) else _without_views(column)
         ).dictionary_encode()
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = as_one_array(column)
     values = column.dictionary
     indices = _as_type(column.indices, pa.int64())
     if is_text(values.type):
@@ -156,6 +165,12 @@ def distinct(column: Column) -> tuple[pa.Array, Ints]:
         indices = indices.fill_null(len(values))
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     return values, indices.to_numpy()
+
+
+def as_one_array(column: Column) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
 
 
 def _as_type(column: Column, kind: pa.DataType) -> Column:
@@ -195,9 +210,29 @@ def in_blocks(function: Callable[[Column], Column], column: Column) -> Column:
 
 
 def to_numpy(column: Column) -> Array:
-    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
-        column = column.chunk(0)
+    if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks == 1:
+            column = column.chunk(0)
+        elif _has_long_chunks(column) and (column.type == pa.float64() or pa.types.is_timestamp(column.type)):
+            return _joined_on_all_cores(column)
     return column.to_numpy(zero_copy_only=False)
+
+
+def _joined_on_all_cores(column: pa.ChunkedArray) -> Array:
+    """For a type that NumPy holds in the same way with nulls as without."""
+    joined = np.empty(len(column), pa.nulls(0, column.type).to_numpy().dtype)
+
+    def join(rows: slice) -> None:
+        chunks = column[rows].chunks
+        np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], out=joined[rows])
+
+    parallel_ranges(join, len(column), ROWS_A_THREAD)
+    return joined
+
+
+def _has_long_chunks(column: pa.ChunkedArray) -> bool:
+    """Whether it has several, and a call for each costs less than joining them does."""
+    return bool(column.num_chunks > 1 and len(column) >= _LONG_CHUNK_ROWS * column.num_chunks)
 
 
 def to_mask(flags: Column) -> Mask:
@@ -206,8 +241,7 @@ def to_mask(flags: Column) -> Mask:
 
 def mask_of(test: Callable[[slice], Column], rows: int) -> Mask:
     """A test of some rows, run over all of them on all cores."""
-    parts = [slice(start, min(start + _ROWS_A_THREAD, rows)) for start in range(0, max(rows, 1), _ROWS_A_THREAD)]
-    return np.concatenate(parallel_map(lambda part: to_mask(test(part)), parts))
+    return np.concatenate(parallel_ranges(lambda part: to_mask(test(part)), rows, ROWS_A_THREAD))
 
 
 def as_list_if_few(texts: Column) -> Texts:

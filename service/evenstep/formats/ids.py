@@ -11,7 +11,7 @@ from evenstep.core.budget import charge, checkpoint
 from evenstep.core.readings import Faults
 from evenstep.errors import InvalidInputError, listed, quote
 from evenstep.formats.checkpoints import with_checkpoints
-from evenstep.formats.columns import Column, as_text, distinct, is_binary, mask_of, take, value_type
+from evenstep.formats.columns import Column, as_one_array, as_text, distinct, is_binary, mask_of, take, value_type
 from evenstep.formats.rows import DEFAULT_ID, Rows, check_id_length
 
 _WIDEST_AS_WORDS = 40
@@ -67,7 +67,8 @@ def reject_missing_ids(rows: Rows, names: tuple[str, ...]) -> None:
 def _changes(name: str, column: Column) -> Mask:
     """Where a row's value may differ from the row before."""
     if pa.types.is_dictionary(column.type):
-        codes = distinct(column)[1]
+        column = as_one_array(column)
+        codes = distinct(column)[1] if column.indices.null_count else column.indices.to_numpy()
         return np.asarray(codes[1:] != codes[:-1])
     if pa.types.is_nested(column.type):
         raise _not_an_id(name, column)

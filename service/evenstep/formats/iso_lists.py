@@ -9,22 +9,21 @@ import numpy as np
 from evenstep.core.arrays import Array, Ints
 
 DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_FIRST_ITEM = re.compile(rb'\["(0000-00-00(?:(?=")|[T ]00:00(?::00(?:\.0{1,6})?)?))(Z|\+00:00)?"(, ?|\])')
+_FIRST_ITEM = re.compile(rb'\["(0000-00-00(?:(?=")|[T ]00:00(?::00(?:\.(0{1,6}))?)?))(Z|\+00:00)?"(, ?|\])')
 _LONGEST_START = len(b'["2026-01-31T10:00:00.000000+00:00", ')
-_LONGEST_LIST_BYTES = 2**16
 _MICROSECONDS = np.dtype("M8[us]")
 # For more, NumPy releases the GIL, and a time such as 30 February then crashes the process.
 _MOST_TIMES_A_CAST = 500
 
 
 class _Spelling(msgspec.Struct, gc=False):
-    lowest: Array
-    """The bytes of a long list of such times, with every digit 0."""
-    spans: Array
-    """How far each byte may lie above that."""
     stride: int
     extra_bytes: int
     """A list's length beyond a stride for each item."""
+    marks: list[tuple[int, bytes]]
+    """The bytes that every item has, by their place in the first. NumPy checks the digits between."""
+    decimals: range
+    """Their places. NumPy would take a shorter fraction with a zone after it."""
     time_type: np.dtype
     """Of an item without its quotes and zone."""
     has_zone: bool
@@ -35,12 +34,16 @@ def microseconds(text: bytes, count: int, *, is_utc: bool) -> Ints | None:
     spelling = _spelling(text[:_LONGEST_START].translate(DIGITS_TO_ZERO))
     if spelling is None or not (spelling.has_zone or is_utc):
         return None
-    if not len(text) == spelling.stride * count + spelling.extra_bytes <= _LONGEST_LIST_BYTES:
+    stride = spelling.stride
+    if len(text) != stride * count + spelling.extra_bytes:
         return None
-    size = len(text) - 1
-    if 1 in (np.frombuffer(text, np.uint8, size) - spelling.lowest[:size] > spelling.spans[:size]).tobytes():
-        return None
-    return _parsed(np.ndarray(count, spelling.time_type, text, 2, (spelling.stride,)))
+    for at, mark in spelling.marks:
+        if text[at::stride] != mark * count:
+            return None
+    for at in spelling.decimals:
+        if not text[at::stride].isdigit():
+            return None
+    return _parsed(np.ndarray(count, spelling.time_type, text, 2, (stride,)))
 
 
 def _parsed(times: Array) -> Ints:
@@ -51,20 +54,18 @@ def _parsed(times: Array) -> Ints:
     return np.concatenate([_parsed(times[start : start + _MOST_TIMES_A_CAST]) for start in starts])
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _spelling(start: bytes) -> _Spelling | None:
     found = _FIRST_ITEM.match(start)
     if found is None:
         return None
-    time, zone, separator = found.groups()
-    lowest = found[0][1:]
-    spans = bytes([0, *(9 * (letter == ord("0")) for letter in time)]).ljust(len(lowest), b"\0")
-    items = _LONGEST_LIST_BYTES // len(lowest) + 1
+    time, _, zone, separator = found.groups()
+    places = [at for at in range(1, found.start(4)) if start[at] != ord("0") or at >= found.end(1)]
     return _Spelling(
-        lowest=np.frombuffer(b"[" + lowest * items, np.uint8),
-        spans=np.frombuffer(b"\0" + spans * items, np.uint8),
-        stride=len(lowest),
+        stride=found.end() - 1,
         extra_bytes=len(b"[]") - len(separator),
+        marks=[(at, start[at : at + 1]) for at in places],
+        decimals=range(*found.span(2)),
         time_type=np.dtype(f"S{len(time)}"),
         has_zone=bool(zone),
     )

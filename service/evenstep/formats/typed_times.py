@@ -9,12 +9,9 @@ import pyarrow.compute as pc
 
 from evenstep.core.arrays import Array, Ints, Mask
 from evenstep.core.instants import DAY, EARLIEST, LATEST, MICROSECOND, UNITS
+from evenstep.core.threads import parallel_ranges
 from evenstep.errors import InvalidInputError
-from evenstep.formats.columns import (
-    Column,
-    to_mask,
-    to_numpy,
-)
+from evenstep.formats.columns import ROWS_A_THREAD, Column, to_mask, to_numpy
 
 Kind = IntEnum("Kind", "UNREADABLE OUT_OF_RANGE LOCAL ZONED S MS US NS")
 
@@ -68,7 +65,8 @@ def classified(ns: Ints, kinds: Array, in_range: Mask | bool, readable: Mask | b
 
 def _extremes(numbers: Array) -> tuple[float, float]:
     if len(numbers) > _FEW:
-        return numbers.min(), numbers.max()
+        parts = parallel_ranges(lambda part: (numbers[part].min(), numbers[part].max()), len(numbers), ROWS_A_THREAD)
+        return min(least for least, _ in parts), max(most for _, most in parts)
     # These have a quarter of the fixed cost, but may copy the array.
     return numbers[numbers.argmin()], numbers[numbers.argmax()]
 

@@ -1,11 +1,15 @@
 """Writing to a connection, and waiting for a client that reads slowly."""
 
 import asyncio
-import contextlib
 import os
+from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 
 Chunk = bytes | memoryview
+
+_BYTES_FOR_THE_TRANSPORT = 2**16
+_MOST_PIECES = os.sysconf("SC_IOV_MAX")
 
 
 class Writer:
@@ -14,6 +18,8 @@ class Writer:
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
         self._resumed: asyncio.Future[None] | None = None
+        self._unsent: deque[memoryview] | None = None
+        """What `write_and_drain` has yet to hand over. Other writes go behind it."""
 
     @property
     def paused(self) -> bool:
@@ -28,26 +34,36 @@ class Writer:
             self._resumed = None
 
     def write(self, *pieces: Chunk) -> None:
-        if not self._transport.is_closing():
+        if self._unsent:
+            self._unsent.extend(map(memoryview, filter(len, pieces)))
+        elif not self._transport.is_closing():
             self._transport.writelines(pieces)
 
     async def write_and_drain(self, pieces: Sequence[Chunk]) -> None:
         """Once this returns, the kernel has taken every byte, so the pieces' memory may be reused."""
-        transport = self._transport
-        if transport.is_closing():
-            return
         # The transport would hold the GIL while the kernel copies, and so stop a thread that encodes the next part.
-        sent = 0
-        if transport.get_write_buffer_size() == 0:
-            with contextlib.suppress(OSError):  # the transport meets the same error below, and handles it
-                sent = os.writev(transport.get_extra_info("socket").fileno(), pieces)
-        rest = []
-        for piece in pieces:
-            if sent < len(piece):
-                rest.append(memoryview(piece)[max(sent, 0) :])
-            sent -= len(piece)
-        transport.writelines(rest)
-        await self.drain()
+        # So it gets only a little of what does not fit, and by that tells when there is room again.
+        transport = self._transport
+        unsent = self._unsent = deque(map(memoryview, filter(len, pieces)))
+        try:
+            while unsent and not transport.is_closing():
+                if transport.get_write_buffer_size() == 0 and self._write_directly(unsent):
+                    continue
+                little = unsent[0][:_BYTES_FOR_THE_TRANSPORT]
+                _drop(unsent, len(little))
+                transport.write(little)
+                await self.drain()
+        finally:
+            self._unsent = None
+
+    def _write_directly(self, unsent: deque[memoryview]) -> bool:
+        """False if the socket is full or has failed. The transport then meets the same error, and handles it."""
+        try:
+            sent = os.writev(self._transport.get_extra_info("socket").fileno(), list(islice(unsent, _MOST_PIECES)))
+        except OSError:
+            return False
+        _drop(unsent, sent)
+        return True
 
     async def drain(self) -> None:
         """Wait until the kernel has taken every byte written, or the connection is lost."""
@@ -55,3 +71,11 @@ class Writer:
             self._transport.set_write_buffer_limits(0)
         if self._resumed:
             await asyncio.shield(self._resumed)
+
+
+def _drop(pieces: deque[memoryview], size: int) -> None:
+    """Remove so many bytes from the start."""
+    while size and size >= len(pieces[0]):
+        size -= len(pieces.popleft())
+    if size:
+        pieces[0] = pieces[0][size:]

@@ -26,6 +26,7 @@ from evenstep.formats.time_text import TIME
 _SKIPPED_ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_FIELD = 12  # its offset in Arrow, and its number
 _SMALL_BODY_BYTES = 2**16
+_END_BYTES = 2**13  # where notes and totals would be
 _BLOCK_BYTES = 2**20
 _LARGE_BODY_BYTES = 4 * _BLOCK_BYTES
 _SAMPLE_POSITIONS = np.random.default_rng(0).random(1024)
@@ -137,7 +138,7 @@ def _parse(body: bytes, header: Header, **options: object) -> pa.Table:
 def _read_line_by_line(body: bytes, header: Header) -> pa.Table | None:
     """None unless each line is one row. To allow for line breaks in quotes, Arrow would first scan on one thread."""
     rows = np.frombuffer(body, np.uint8)[header.end :]
-    ends = bytes(rows[:_SMALL_BODY_BYTES]).splitlines()[:-1] + bytes(rows[-_SMALL_BODY_BYTES:]).splitlines()[1:]
+    ends = bytes(rows[:_END_BYTES]).splitlines()[:-1] + bytes(rows[-_END_BYTES:]).splitlines()[1:]
     if any(line.count(b'"') % 2 or line.count(header.delimiter.encode()) < len(header.names) - 1 for line in ends):
         return None
     with contextlib.suppress(pa.ArrowInvalid):

@@ -20,7 +20,9 @@ class SharedMemory:
         self.descriptor = descriptor
         weakref.finalize(self, os.close, descriptor)
         self.bytes = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
-        # Read every page now. MAP_POPULATE is little faster, and stalls the process's other threads throughout.
+
+    def fault_in(self) -> None:
+        """Read every page now. MAP_POPULATE is little faster, and stalls the process's other threads throughout."""
         self.bytes[:: mmap.PAGESIZE].max()
 
 
@@ -32,6 +34,7 @@ class Segment(SharedMemory):
     def __init__(self, size: int) -> None:
         step = 1 << max(size.bit_length() - 4, 12)  # round up by at most an eighth, so that similar requests fit
         super().__init__(anonymous_file(-(-size // step) * step))
+        self.fault_in()
         self.number = next(self._numbers)
 
 

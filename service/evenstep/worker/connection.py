@@ -29,6 +29,7 @@ _FILLS_A_BATCH = 2**62
 
 class _Segment:
     def __init__(self, memory: SharedMemory, engine: Engine) -> None:
+        memory.fault_in()
         self.bytes = memory.bytes
         self.pinned = engine.gpu is not None and engine.gpu.pin(self.bytes)
         if engine.gpu and self.pinned:

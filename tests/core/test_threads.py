@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 import pytest
 
-from evenstep.core.threads import parallel_map, parallel_stream, run_in_background, usable_cores
+from evenstep.core.threads import parallel_map, parallel_ranges, parallel_stream, run_in_background, usable_cores
 
 both_maps = pytest.mark.parametrize("mapper", [parallel_map, parallel_stream])
 
@@ -55,6 +55,24 @@ def test_background_tasks_hold_up_no_others(mapper):
         assert list(mapper(abs, [-1, -2, -3])) == [1, 2, 3]
         released.set()
         assert all(blocked.result())
+
+
+@both_maps
+def test_tasks_that_share_out_work_do_not_wait_for_each_other(mapper):
+    everyone = threading.Barrier(usable_cores())
+
+    def total(number):
+        if number:  # the caller may run the first itself
+            everyone.wait(30)
+        return sum(parallel_map(abs, [number, -1]))
+
+    numbers = range(usable_cores() + 1)
+    assert list(mapper(total, numbers)) == [number + 1 for number in numbers]
+
+
+@pytest.mark.parametrize(("length", "stops"), [(0, [0]), (3, [3]), (4, [3, 4]), (9, [3, 6, 9])])
+def test_ranges_cover_a_length_in_order(length, stops):
+    assert parallel_ranges(lambda part: part, length, 3) == list(map(slice, [0, *stops], stops))
 
 
 ARROW_THREADS = """

@@ -8,13 +8,14 @@ import pytest
 import uvloop
 
 from evenstep.http.connection import HttpConnection, ServerContext
+from loadtest.support.raw_client import Reply
 
 
-async def asked_through_a_narrow_socket(answer):
+async def asked_through_a_narrow_socket(answer, head=b"GET / HTTP/1.0\r\n\r\n"):
     near, far = socket.socketpair()
     near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
     await asyncio.get_running_loop().connect_accepted_socket(lambda: HttpConnection(ServerContext(answer, 60)), near)
-    far.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    far.sendall(head)
     return far
 
 
@@ -37,6 +38,34 @@ def test_memory_that_is_reused_after_a_reply_does_not_reach_the_client(size):
     memory = bytearray(content := random.Random(0).randbytes(size))
     assert uvloop.run(received_through_a_narrow_socket(memory)) == content
     assert memory == b"?" * size
+
+
+@pytest.mark.parametrize("piece_bytes", [100, 500_000])
+def test_a_probe_while_a_chunk_waits_for_room_goes_behind_it(piece_bytes):
+    content = random.Random(0).randbytes(500_000)
+
+    async def run():
+        probed = asyncio.Event()
+
+        async def answer(request):
+            request.set_timeout(60_000)
+            request.start_response(200, b"")
+            for call in (request.send_probe, probed.set):
+                asyncio.get_running_loop().call_soon(call)
+            await request.write([content[at : at + piece_bytes] for at in range(0, len(content), piece_bytes)])
+            request.end_response()
+
+        far = await asked_through_a_narrow_socket(answer, b"GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
+        await probed.wait()
+        reader, writer = await asyncio.open_connection(sock=far)
+        received = await reader.read()
+        writer.close()
+        return received
+
+    reply = Reply()
+    reply.parser.feed_data(received := uvloop.run(run()))
+    assert (reply.status, reply.body) == (200, content)
+    assert received.endswith(b"\r\n00\r\n\r\n")
 
 
 @pytest.mark.parametrize("size", [30_000, 1_000_000])

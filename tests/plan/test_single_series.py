@@ -30,6 +30,7 @@ SPELLINGS = {
     "an offset of zero": lambda time: str(time),
     "minutes": lambda time: time.strftime("%Y-%m-%dT%H:%M"),
     "an offset": lambda time: time.astimezone(timezone(timedelta(hours=2))).isoformat(),
+    "an offset to the west": lambda time: time.astimezone(timezone(-timedelta(minutes=210))).isoformat(),
     "no zone": lambda time: time.strftime("%Y-%m-%d %H:%M:%S"),
     "epoch seconds": lambda time: int(time.timestamp()),
     "epoch milliseconds": lambda time: int(time.timestamp()) * 1000 + 250,
@@ -216,7 +217,7 @@ def test_it_gives_a_users_model_the_same_reply_or_error(tmp_path, values):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S.125Z", "%Y-%m-%d %H:%M:%S+00:00", "%Y-%m-%dT%H:%M", "%Y-%m-%d"],
+    ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S.125Z", "%Y-%m-%d %H:%M:%S-00:30", "%Y-%m-%dT%H:%M", "%Y-%m-%d"],
 )
 def test_a_time_with_one_character_changed_is_read_as_the_general_path_reads_it(spelling):
     times = [datetime(2025, 1, day, 10, 11, 12).strftime(spelling) for day in (1, 15, 30)]
@@ -245,3 +246,17 @@ def test_times_with_no_zone_are_left_to_the_general_path_in_a_zone():
     body = json.dumps(series([1, 2], ["2025-01-06T10:00:00", "2025-01-06T11:00:00"])).encode()
     assert compare(body, {}) == "encoded"
     assert compare(body, {"tz": "Europe/Berlin"}) is None
+
+
+@pytest.mark.parametrize(
+    ("times", "is_taken"),
+    [
+        (["2025-03-29T10:00:00+01:00", "2025-03-30T10:00:00+02:00"], True),
+        (["2025-01-06T00:00:00+00:00", "2025-01-07T00:00:00+00:00"], True),
+        (["2025-01-06T00:00:00+01:00", "2025-01-07T00:00:00+01:00"], False),
+        (["2025-01-06T10:00:00+24:00", "2025-01-07T10:00:00+24:00"], False),
+        (["2025-01-06T10:00:00+01:60", "2025-01-07T10:00:00+01:60"], False),
+    ],
+)
+def test_offsets_that_change_or_state_a_zone_are_read_as_the_general_path_reads_them(times, is_taken):
+    assert bool(compare(json.dumps(series([1, 2], times)).encode(), {"step": "1h"})) == is_taken

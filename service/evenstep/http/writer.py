@@ -35,7 +35,7 @@ class Writer:
 
     def write(self, *pieces: Chunk) -> None:
         if self._unsent:
-            self._unsent.extend(map(memoryview, filter(len, pieces)))
+            self._unsent.extend(_views(pieces))
         elif not self._transport.is_closing():
             self._transport.writelines(pieces)
 
@@ -44,7 +44,7 @@ class Writer:
         # The transport would hold the GIL while the kernel copies, and so stop a thread that encodes the next part.
         # So it gets only a little of what does not fit, and by that tells when there is room again.
         transport = self._transport
-        unsent = self._unsent = deque(map(memoryview, filter(len, pieces)))
+        unsent = self._unsent = deque(_views(pieces))
         try:
             while unsent and not transport.is_closing():
                 if transport.get_write_buffer_size() == 0 and self._write_directly(unsent):
@@ -71,6 +71,10 @@ class Writer:
             self._transport.set_write_buffer_limits(0)
         if self._resumed:
             await asyncio.shield(self._resumed)
+
+
+def _views(pieces: Sequence[Chunk]) -> list[memoryview]:
+    return [memoryview(piece) for piece in pieces if len(piece)]
 
 
 def _drop(pieces: deque[memoryview], size: int) -> None:

@@ -291,5 +291,11 @@ def trim(texts: Column) -> Column:
 def tidy(texts: Texts) -> Texts:
     """Text as the parsers expect it: trimmed, and in lower case."""
     if isinstance(texts, list):
-        return [text.translate(_PLAIN_SIGNS).strip(string.whitespace).translate(_LOWER_CASE) for text in texts]
+        return list(map(_tidy_text, texts))
     return pc.ascii_lower(trim(texts))
+
+
+def _tidy_text(text: str) -> str:
+    if text.isascii():  # `translate` takes ten times as long
+        return text.strip(string.whitespace).lower()
+    return text.translate(_PLAIN_SIGNS).strip(string.whitespace).translate(_LOWER_CASE)

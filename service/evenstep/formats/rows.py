@@ -122,8 +122,8 @@ def _steps_back(times: Ints) -> Ints:
     """The rows whose time is before that of the row above."""
 
     def within(rows: slice) -> Ints:
-        found: Ints = (times[rows.start + 1 : rows.stop + 1] < times[rows]).nonzero()[0]
-        return found + (rows.start + 1)
+        first: int = rows.start + 1
+        return (times[first : rows.stop + 1] < times[rows]).nonzero()[0] + first
 
     return np.concatenate(parallel_ranges(within, max(len(times) - 1, 0), ROWS_A_THREAD))
 

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BACKGROUND_NICENESS = 10
+_BETWEEN_STARTS_S = 0.001  # tasks that start together take turns at the GIL, so the first ends as late as the last
 
 
 class _ThreadState(threading.local):
@@ -86,12 +87,11 @@ class _Task(Generic[Result]):
         del work
         self._unfinished.release()
 
-    def done(self) -> bool:
-        return not self._unfinished.locked()
-
-    def wait(self) -> None:
-        with self._unfinished:
-            pass
+    def wait(self, timeout_s: float = -1) -> bool:
+        """Whether it has finished."""
+        if has_finished := self._unfinished.acquire(timeout=timeout_s):
+            self._unfinished.release()
+        return has_finished
 
     def result(self) -> Result:
         self.wait()
@@ -148,7 +148,7 @@ def parallel_stream(function: Callable[[Item], Result], items: Iterable[Item]) -
     for item in items:
         running.append(_Task(partial(copy_context().run, function, item)))
         _pool(_this_thread.in_background).put(running[-1])
-        if len(running) >= usable_cores() or running[0].done():
+        if len(running) >= usable_cores() or running[0].wait(_BETWEEN_STARTS_S):
             yield running.popleft().result()
     while running:
         yield running.popleft().result()

@@ -1,16 +1,13 @@
-"""Arrow and Parquet replies, and the record batches that CSV replies are written from."""
+"""Arrow replies, and the record batches that CSV and Parquet replies are written from."""
 
 import io
-from base64 import b64encode
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from evenstep.core.arrays import Array
 from evenstep.core.table import TEXT, TIME, Result, Table
@@ -21,14 +18,12 @@ from evenstep.formats.json_reply import errors_json
 Encoded = TypeVar("Encoded")
 
 TIMESTAMP = pa.timestamp("ns", "UTC")
-_ID = pa.field("id", pa.string())
+ID = pa.field("id", pa.string())
 _ENCODED_ID = pa.field("id", pa.dictionary(pa.int32(), pa.string()))
 _TIME = pa.field("timestamp", TIMESTAMP)
 _BATCH_BYTES = 2 * 2**20
 _ARROW_BATCH_BYTES = 6 * 2**20
-_ROW_GROUP_BYTES = 16 * 2**20
-_PAGE_ROWS = 2**17
-_SAMPLED_TIMES = 2**14
+LARGE_BATCH_BYTES = 16 * 2**20
 
 
 class Batches:
@@ -43,7 +38,7 @@ class Batches:
         self._as_text = as_text
         self._input = InputColumns.of(result)
         self._repeat = _as_dictionary if encodes_ids else _repeat
-        keys = self._input.fields if self._input else [_ENCODED_ID if encodes_ids else _ID, _TIME]
+        keys = self._input.fields if self._input else [_ENCODED_ID if encodes_ids else ID, _TIME]
         self.keys = [field.name for field in keys]
         fields = [(name, self._type_of(dtype)) for name, dtype in result.dtypes.items()]
         metadata = None if result.errors is None or as_text else {"errors": errors_json(result.errors)}
@@ -121,24 +116,23 @@ def _with_nulls(values: Array) -> pa.Array:
 
 def to_arrow(result: Result) -> pa.Table:
     batches = Batches(at_input_dates(result))
-    return pa.Table.from_batches(batches.map(lambda batch: batch, _ROW_GROUP_BYTES), batches.schema)
+    return pa.Table.from_batches(batches.map(lambda batch: batch, LARGE_BATCH_BYTES), batches.schema)
 
 
 class _Spool(io.RawIOBase):
     """A file whose pieces can be taken away while it is being written."""
 
-    def __init__(self, keep: Callable[[bytes], bytes | memoryview]) -> None:
-        self._keep = keep
-        self._pieces = list[bytes | memoryview]()
+    def __init__(self) -> None:
+        self._pieces = list[memoryview]()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: bytes) -> int:  # type: ignore[override]
-        self._pieces.append(self._keep(data))
+        self._pieces.append(memoryview(data))
         return len(data)
 
-    def take(self) -> list[bytes | memoryview]:
+    def take(self) -> list[memoryview]:
         pieces = self._pieces
         self._pieces = []
         return pieces
@@ -146,45 +140,10 @@ class _Spool(io.RawIOBase):
 
 def write_arrow(result: Result) -> Iterator[bytes | memoryview]:
     """The values are views of the result. One thread builds the rest, because more are no faster."""
-    spool = _Spool(memoryview)
+    spool = _Spool()
     batches = Batches(result)
     with pa.ipc.new_stream(spool, batches.schema) as writer:
         for build in batches.builders(_ARROW_BATCH_BYTES):
             writer.write_batch(build())
             yield from spool.take()
     yield from spool.take()
-
-
-def write_parquet(result: Result) -> Iterator[bytes | memoryview]:
-    spool = _Spool(bytes)  # the writer reuses its buffers
-    batches = Batches(result, encodes_ids=True)
-    groups = batches.map(lambda batch: batch, _ROW_GROUP_BYTES)
-    first = list(islice(groups, 1))
-    # Measured values hardly repeat or compress, so only ids, times and text are worth the effort.
-    times = [name for name in batches.keys if pa.types.is_timestamp(batches.schema.field(name).type)]
-    texts = [name for name in batches.keys if name not in times] + result.names_of(TEXT)
-    repeating = [name for name in times if first and _mostly_repeats(first[0][name])]
-    encodings = {name: "DELTA_BINARY_PACKED" for name in times if name not in repeating}
-    with pq.ParquetWriter(
-        spool,
-        batches.schema,
-        compression=dict.fromkeys(texts, "snappy") or "none",
-        use_dictionary=texts + repeating,
-        column_encoding=encodings | dict.fromkeys(result.names_of(np.bool_), "PLAIN"),
-        write_statistics=times,
-        max_rows_per_page=_PAGE_ROWS,
-        store_schema=False,
-    ) as writer:
-        # Readers take their types from here, and must not give the ids as a dictionary.
-        schema = batches.schema if result.source else batches.schema.set(0, _ID)
-        writer.add_key_value_metadata((schema.metadata or {}) | {b"ARROW:schema": b64encode(schema.serialize())})
-        for batch in chain(first, groups):
-            writer.write_batch(batch)
-            yield from spool.take()
-    yield from spool.take()
-
-
-def _mostly_repeats(times: pa.Array) -> bool:
-    """As those of many short series do. A dictionary of them is then smaller than their differences, and faster."""
-    sample = times[:_SAMPLED_TIMES]
-    return 4 * len(pc.unique(sample)) <= len(sample)

@@ -14,7 +14,7 @@ from evenstep.errors import UnsupportedFormatError, quote
 from evenstep.formats import chunks
 from evenstep.formats.accept import choose_media
 from evenstep.formats.arrow_body import parse_arrow
-from evenstep.formats.arrow_reply import write_arrow, write_parquet
+from evenstep.formats.arrow_reply import write_arrow
 from evenstep.formats.body_table import BodyTable
 from evenstep.formats.charsets import as_utf8, json_as_utf8
 from evenstep.formats.compression import codec_for, decompress
@@ -25,6 +25,7 @@ from evenstep.formats.json_body import Parsed, parse_json, parse_ndjson
 from evenstep.formats.json_reply import write_json
 from evenstep.formats.json_series import read_entries
 from evenstep.formats.parquet_body import ParquetBody
+from evenstep.formats.parquet_reply import write_parquet
 from evenstep.formats.xlsx_body import parse_xlsx
 
 

@@ -254,7 +254,7 @@ def flag_onsets(
         s = series[index]
         scores = cells_of(s, all_scores)
         threshold = given if given >= 0 else s.threshold
-        for t in range(start, stop):
+        for t in range(max(start, s.cells - s.rows), stop):  # no other row is returned
             flags[s.cell_at + t], reason = flag_cell(scores, t, threshold)
             if explains:
                 reasons[s.cell_at + t] = reason

@@ -9,13 +9,17 @@ from evenstep.core.arrays import Array
 from evenstep.core.batch import TILE
 from evenstep.kernels.constants import HISTORY, MATCHED_BEFORE, TIE, WARM_UP, WINDOW
 from evenstep.kernels.cpu.launch import cells_of, inlined, kernel, locate, uncounted, unsigned
+from evenstep.kernels.cpu.vectors import LANES, Vector, add, any_less, broadcast, load, multiply, store, subtract
 from evenstep.kernels.device import Found
 
 _DISTANCE = int(Found.DISTANCE)
 _CHANGE = int(Found.CHANGE)
 _HALO = WINDOW - 1
 _PARTS = WINDOW // 8
+_GROUP = 8  # cells that skip a lag together
+_MARGIN = 12  # rows before a tile's first sums, which those read
 assert _PARTS == 4, "the sums are written out for this window"
+assert (HISTORY - WINDOW) % LANES == 0, "the last lags fill a vector"
 
 
 @kernel(ns_per_cell=2)
@@ -44,37 +48,71 @@ def hold_readings(
             latest[at] = cell
 
 
+@uncounted
+def _term(now: Array, weights: Array, then: Array, i: int) -> Vector:
+    """One cell's part in the distances at LANES lags, of which the longest comes first."""
+    difference = subtract(broadcast(now[unsigned(i)]), load(then, i))
+    return multiply(broadcast(weights[unsigned(i)]), multiply(difference, difference))
+
+
+@uncounted
+def _sum_of_four(now: Array, weights: Array, then: Array, i: int) -> Vector:
+    first = add(_term(now, weights, then, i), _term(now, weights, then, i + 1))
+    return add(first, add(_term(now, weights, then, i + 2), _term(now, weights, then, i + 3)))
+
+
 @inlined
-def _sum_of_four(terms: Array, at: int, stride: int) -> float:
-    return float((terms[at] + terms[at + stride]) + (terms[at + 2 * stride] + terms[at + 3 * stride]))
+def _sum_of_eight(now: Array, weights: Array, then: Array, i: int) -> Vector:
+    return add(_sum_of_four(now, weights, then, i), _sum_of_four(now, weights, then, i + 4))
 
 
 @uncounted
 def _search(past: Array, weights: Array, size: int, lags: int, sums: Array, best: Array, matches: Array) -> None:
-    """For a tile's cells, the least squared distance from the window ending there to an earlier one."""
+    """For a tile's cells, the least squared distance from the window ending there to an earlier one.
+
+    The windows of a group of cells share 24 terms. At most lags those alone sum to more than any of the group's best
+    distances, and the rest need not be added. TIE is far more than the rounding of that sum.
+    """
     now = past[HISTORY:]
-    width = size + _HALO
-    terms, of_four, of_sixteen = sums[0], sums[1], sums[2]
-    best[:] = np.inf
+    fours, sixteens, totals, bounds = sums[0], sums[1], sums[2], sums[3]
+    bounds[:size] = np.inf
+    best[:] = 0.0  # nothing is closer for the cells that fill the last group
+    best[:size] = np.inf
     matches[:] = 0
-    for lag in range(WINDOW, lags + 1):  # a match may not overlap its window
-        then = past[HISTORY - lag :]
-        for i in range(width):
-            terms[i] = weights[i] * (now[i] - then[i]) ** 2
-        for i in range(width - 3):
-            of_four[i] = _sum_of_four(terms, i, 1)
-        for i in range(width - 15):
-            of_sixteen[i] = _sum_of_four(of_four, i, 4)
-        closer_cells = 0
-        for i in range(size):
-            closer_cells += (of_sixteen[i] + of_sixteen[i + 16]) * TIE < best[i]
-        if not closer_cells:  # as for most lags. The loop below needs masked stores, which are slow on AMD
-            continue
-        for i in range(size):
-            total = of_sixteen[i] + of_sixteen[i + 16]
-            closer = total * TIE < best[i]
-            best[i] = total if closer else best[i]
-            matches[i] = lag if closer else matches[i]
+    for longest in range(WINDOW, lags + 1, LANES):
+        then = past[HISTORY - longest :]
+        second = _sum_of_eight(now, weights, then, _GROUP)
+        third = _sum_of_eight(now, weights, then, 2 * _GROUP)
+        term = pair = earlier_pair = broadcast(0.0)
+        summed = 0
+        for group in range(0, size, _GROUP):
+            first, second, third = second, third, _sum_of_eight(now, weights, then, group + 3 * _GROUP)
+            if not any_less(add(add(first, second), third), broadcast(bounds[unsigned(group)])):
+                continue
+            bound = 0.0
+            # Sums that reach before the group's first window are stale, and none of its totals reads them.
+            for i in range(max(summed, group), group + _GROUP + _HALO):
+                term, earlier_term = _term(now, weights, then, i), term
+                four = add(earlier_pair, add(earlier_term, term))
+                pair, earlier_pair = add(earlier_term, term), pair
+                at = (i + _MARGIN) * LANES
+                store(fours, at, four)
+                older = add(load(fours, at - 12 * LANES), load(fours, at - 8 * LANES))
+                sixteen = add(older, add(load(fours, at - 4 * LANES), four))
+                store(sixteens, at, sixteen)
+                if i < group + _HALO:
+                    continue
+                cell = unsigned(i - _HALO)
+                total = add(load(sixteens, at - 16 * LANES), sixteen)
+                if any_less(total, broadcast(best[cell])):
+                    store(totals, 0, total)
+                    for lag in range(max(longest - LANES + 1, WINDOW), longest + 1):  # no overlap with the window
+                        if totals[unsigned(longest - lag)] * TIE < best[cell]:
+                            best[cell] = totals[unsigned(longest - lag)]
+                            matches[cell] = lag
+                bound = max(bound, best[cell])
+            bounds[unsigned(group)] = bound
+            summed = group + _GROUP + _HALO
 
 
 @uncounted
@@ -152,12 +190,12 @@ def match_window(x: Array, latest: Array, t: int, parts: Array) -> tuple[float, 
     return _follow(x, latest, t, match, best) if match else (np.nan, np.nan)
 
 
-@kernel(ns_per_cell=500)
+@kernel(ns_per_cell=300)
 def match_windows(first: int, last: int, series: Array, held: Array, all_latest: Array, all_found: Array) -> None:
-    """The distance and the change are NaN with no match, and in tiles too early to bear on the returned rows."""
-    past = np.empty(HISTORY + _HALO + TILE)
-    weights = np.empty(_HALO + TILE)
-    sums = np.empty((3, _HALO + TILE))
+    """The distance and the change are NaN with no match, and in cells too early to bear on the returned rows."""
+    past = np.zeros(HISTORY + _HALO + TILE)
+    weights = np.zeros(_HALO + TILE)
+    sums = np.zeros((4, (_MARGIN + _HALO + TILE) * LANES))
     best = np.empty(TILE)
     matches = np.empty(TILE, np.int64)
     for tile in range(first, last):
@@ -167,7 +205,8 @@ def match_windows(first: int, last: int, series: Array, held: Array, all_latest:
         changes = cells_of(s, all_found)[:, _CHANGE]
         distances[start:stop] = np.nan
         changes[start:stop] = np.nan
-        if stop <= s.cells - s.rows - MATCHED_BEFORE:
+        start = max(start, s.cells - s.rows - MATCHED_BEFORE)
+        if start >= stop:
             continue
         lags = min(HISTORY, stop)
         x = cells_of(s, held)

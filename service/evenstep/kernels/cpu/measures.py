@@ -18,6 +18,7 @@ from evenstep.kernels.constants import (
     ROUNDING,
     SHIFT_GAP,
     SHORT_WINDOW,
+    SUMMARISED_BEFORE,
     WINDOW,
 )
 from evenstep.kernels.cpu.launch import cells_of, inlined, internal, kernel, locate, uncounted
@@ -106,9 +107,10 @@ def average_windows(first: int, last: int, series: Array, held: Array, all_lates
 @uncounted
 def insert_in_order(ranked: Array, count: int, value: float) -> None:
     """Among the first `count`, which are in order."""
-    while count and ranked[count - 1] > value:
-        ranked[count] = ranked[count - 1]
-        count -= 1
+    for at in range(count):  # with no early exit, which the CPU would mispredict
+        other = ranked[at]
+        ranked[at] = min(other, value)
+        value = max(value, other)
     ranked[count] = value
 
 
@@ -273,11 +275,14 @@ def summary_of(totals: Totals, measure: int) -> tuple[float, float]:
 def summarise_blocks(
     first: int, last: int, series: Array, edges: Array, held: Array, all_latest: Array, all_found: Array, out: Array
 ) -> None:
-    """`out` is [block, measure, mean or peak]."""
+    """`out` is [block, measure, mean or peak]. It is NaN in tiles too early to bear on the returned rows."""
     measures = np.empty((TILE, MEASURE_COUNT))
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
+        if stop <= s.cells - s.rows - SUMMARISED_BEFORE:
+            out[tile * (TILE // BLOCK) : (tile + 1) * (TILE // BLOCK)] = np.nan
+            continue
         past = cells_of(s, held), cells_of(s, all_latest), cells_of(s, all_found)
         measure_cells(*past, shifts_of(s, edges), max(s.season, 1), start, stop, measures)
         for block in range(TILE // BLOCK):

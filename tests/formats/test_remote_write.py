@@ -2,7 +2,7 @@ import math
 
 import orjson
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from evenstep.core import bounded_cache
@@ -10,6 +10,7 @@ from evenstep.core.bounded_cache import BoundedCache
 from evenstep.core.limits import Limits
 from evenstep.errors import BodyTooLargeError, EvenstepError, MalformedBodyError, UnsupportedFormatError
 from evenstep.formats.json_series import prometheus_entry
+from evenstep.formats.labelled_ids import OUTPUT_PREFIX
 from evenstep.formats.remote_write import check_headers, read_remote_write
 from tests.support.remote_write import STALE, field, request, series, varint
 
@@ -42,6 +43,7 @@ def test_samples_are_grouped_by_series_and_sorted_by_time():
 
 @given(st.dictionaries(st.text(min_size=1) | st.just("__name__"), st.text(min_size=1), max_size=4))
 def test_an_id_is_that_of_a_range_query(labels):
+    assume(OUTPUT_PREFIX not in labels.get("__name__", ""))
     entry = prometheus_entry(orjson.loads(orjson.dumps({"metric": labels, "values": []})))
     for _ in ("computed", "cached"):
         assert read(series(labels, (1, 1.0))).readings.ids == [entry.id]

@@ -5,7 +5,7 @@ LLVM maps them to whatever registers the CPU has. Each lane rounds as a scalar w
 
 from typing import Any, Final
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
@@ -17,7 +17,7 @@ _INDEX = ir.IntType(32)
 _MASK = ir.IntType(LANES)
 
 
-class _VectorType(types.Type):
+class _VectorType(types.Type):  # type: ignore[misc]
     pass
 
 

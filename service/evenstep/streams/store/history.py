@@ -17,7 +17,7 @@ from evenstep.streams.ragged import Ragged
 from evenstep.streams.series_table import Progress
 from evenstep.streams.store.catalog import StoredStream
 from evenstep.streams.store.database import Database
-from evenstep.streams.store.entries import decode_entry, encode_entry
+from evenstep.streams.store.entries import decode_entry, decoded_bytes, encode_entry
 from evenstep.streams.store.event_log import expire_events, save_events
 from evenstep.streams.store.folder import damaged
 from evenstep.streams.store.segments import Segment, SegmentInfo, write_segment
@@ -29,6 +29,8 @@ _FOLDED_BYTES = 2**23
 _FOLDED_BYTES_A_SERIES = 512  # each fold rewrites every series' progress
 _MERGED_READINGS = 2**20  # at a time
 
+_Rows = tuple[Ints, Ints, Floats]
+"""Each row's series, time and values."""
 Trim = Callable[[Ints, Ragged], Ragged]
 """From some series' positions in a fold and their readings, the readings to keep."""
 
@@ -44,10 +46,16 @@ class Commit(NamedTuple):
     zone: str | None
 
 
+class _Entry(NamedTuple):
+    number: int
+    stored_bytes: int
+    decoded_bytes: int
+
+
 class _Sources(NamedTuple):
     segments: list[Segment]
-    logged: list[tuple[Ints, Ints, Floats]]
-    """The log's rows, if it has any: their series, times and values."""
+    logged: list[_Rows]
+    """The log's, if it has any."""
 
 
 class History:
@@ -60,25 +68,25 @@ class History:
         self._segments: dict[str, Segment] = {}
         self._opening = threading.Lock()
         """Held from listing the segments until they are open, and to remove one."""
-        self._unfolded: list[tuple[int, int]] = []
-        """Each entry's number and bytes."""
+        self._unfolded: list[_Entry] = []
         self._segment_bytes = 0
+        self._last_decoded: tuple[list[int], list[_Rows]] = [], []
+        """Some entries' numbers and rows. Loading reads a few series at a time, and needs the whole log for each."""
 
     @property
     def last_entry(self) -> int:
-        return self._unfolded[-1][0] if self._unfolded else 0
+        return self._unfolded[-1].number if self._unfolded else 0
 
     @property
     def disk_bytes(self) -> int:
-        return self._segment_bytes + self._log_bytes()
-
-    def _log_bytes(self) -> int:
-        return sum(size for _, size in self._unfolded)
+        return self._segment_bytes + sum(each.stored_bytes for each in self._unfolded)
 
     def is_due(self, series: int) -> bool:
         """Whether the log is long enough to fold."""
         most_bytes = max(_FOLDED_BYTES, _FOLDED_BYTES_A_SERIES * series)
-        return len(self._unfolded) >= _FOLDED_ENTRIES or self._log_bytes() >= most_bytes
+        return (
+            len(self._unfolded) >= _FOLDED_ENTRIES or sum(each.decoded_bytes for each in self._unfolded) >= most_bytes
+        )
 
     def open(self) -> tuple[list[str], Progress]:
         """Check every file, and give each series' id and progress."""
@@ -90,10 +98,10 @@ class History:
             self._unfolded = []
             select = "SELECT number, checksum, entry FROM log WHERE stream = ? ORDER BY number"
             for number, checksum, entry in connection.execute(select, [self._stream]):
-                logged, _ = self._decode(number, checksum, entry)
+                logged, readings = self._decode(number, checksum, entry)
                 positions, is_known = _find(numbers, logged.number)
                 progress[positions[is_known]] = logged[is_known]
-                self._unfolded.append((number, len(entry)))
+                self._unfolded.append(_Entry(number, len(entry), decoded_bytes(readings)))
         if not progress.number.all():
             raise damaged(self._database.folder.database, "its log lacks a series")
         self._segment_bytes = sum(each.info.bytes for each in self._sources(_EARLIEST, 0).segments)
@@ -115,7 +123,8 @@ class History:
             number = connection.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
         assert number is not None
         self._columns = len(commit.columns)
-        self._unfolded.append((number, len(entry)))
+        self._last_decoded = [], []
+        self._unfolded.append(_Entry(number, len(entry), decoded_bytes(commit.readings)))
         with contextlib.suppress(OSError):
             self._database.lock.set_last_entry(number)
 
@@ -156,7 +165,8 @@ class History:
         numbers = progress.number
         parts = ((numbers[part], trim(part, self._read(sources, numbers[part]))) for part in _parts(sources, numbers))
         info = write_segment(self._database.folder.segments, self._columns, parts)
-        entry = encode_entry(progress, Ragged.empty(len(numbers), self._columns))
+        no_readings = Ragged.empty(len(numbers), self._columns)
+        entry = encode_entry(progress, no_readings)
         with self._database.write() as connection:
             connection.executemany("DELETE FROM segments WHERE name = ?", zip(replaced, strict=True))
             if info:
@@ -165,7 +175,9 @@ class History:
             row = up_to, self._stream, _EARLIEST, zlib.crc32(entry), entry
             connection.execute("INSERT INTO log VALUES (?, ?, 0, ?, ?, ?)", row)
             expire_events(connection, self._stream, events_from)
-        self._unfolded[: sum(number <= up_to for number, _ in self._unfolded)] = [(up_to, len(entry))]
+        self._last_decoded = [], []
+        folded = sum(each.number <= up_to for each in self._unfolded)
+        self._unfolded[:folded] = [_Entry(up_to, len(entry), decoded_bytes(no_readings))]
         self._segment_bytes = sum(each.info.bytes for each in segments[:kept]) + (info.bytes if info else 0)
         with self._opening:
             for name in replaced:
@@ -184,25 +196,29 @@ class History:
                 if info.name not in self._segments:
                     self._segments[info.name] = Segment(self._database.folder.segments, info)
                 segments.append(self._segments[info.name])
-            select = """
-                SELECT number, checksum, entry FROM log
-                WHERE stream = ? AND readings AND newest >= ? AND number <= ? ORDER BY number
-            """
-            entries = connection.execute(select, [self._stream, since, up_to]).fetchall()
+            chosen = "FROM log WHERE stream = ? AND readings AND newest >= ? AND number <= ? ORDER BY number"
+            bounds = self._stream, since, up_to
+            numbers = [number for (number,) in connection.execute(f"SELECT number {chosen}", bounds)]
+            last_numbers, logged = self._last_decoded
+            if numbers == last_numbers:  # an entry with readings never changes, and no other ever gets its number
+                return _Sources(segments, logged)
+            entries = connection.execute(f"SELECT number, checksum, entry {chosen}", bounds).fetchall()
         logged = []
         for row in entries:
             progress, readings = self._decode(*row)
             logged.append((progress.number.repeat(readings.counts), readings.times, readings.values))
-        if not logged:
-            return _Sources(segments, [])
-        series, times, values = (np.concatenate(each, axis=-1) for each in zip(*logged, strict=True))
-        return _Sources(segments, [(series, times, values)])
+        if logged:
+            series, times, values = (np.concatenate(each, axis=-1) for each in zip(*logged, strict=True))
+            logged = [(series, times, values)]
+        self._last_decoded = numbers, logged
+        return _Sources(segments, logged)
 
     def _read(self, sources: _Sources, numbers: Ints) -> Ragged:
         order = numbers.argsort()
         in_order = numbers[order]
         pieces = []
-        for rows in [*(segment.read(in_order) for segment in sources.segments), *sources.logged]:
+        stored = [segment.read(in_order) for segment in sources.segments]
+        for rows in stored + [_within(each, in_order) for each in sources.logged]:
             if rows is not None:
                 series, times, values = rows
                 starts = np.flatnonzero(np.diff(series, prepend=0))
@@ -217,6 +233,15 @@ class History:
         if not isinstance(entry, bytes) or zlib.crc32(entry) != checksum:
             raise damaged(self._database.folder.database, f"the checksum of log entry {number} is wrong")
         return decode_entry(entry)
+
+
+def _within(rows: _Rows, in_order: Ints) -> _Rows | None:
+    """The rows of the series from the first of these to the last."""
+    if not len(in_order):
+        return None
+    series, times, values = rows
+    kept = np.flatnonzero((series >= in_order[0]) & (series <= in_order[-1]))
+    return series[kept], times[kept], values.take(kept, axis=1)
 
 
 def _find(in_order: Ints, numbers: Ints) -> tuple[Ints, np.ndarray]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from evenstep.core.arrays import Floats, Ints, Mask, offsets_of, ranges
 
+_EARLIEST, _LATEST = -(2**63), 2**63 - 1
+
 
 @dataclass
 class Ragged:
@@ -47,12 +49,16 @@ class Ragged:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def owners(self) -> Ints:
         """Each row's series."""
         return np.arange(len(self)).repeat(self.counts)
+
+    @cached_property
+    def _has_rows_for_all(self) -> bool:
+        return bool(self.counts.all())
 
     def rows(self) -> tuple[Ints, Ints, Floats]:
         return self.owners, self.times, self.values
@@ -65,6 +71,8 @@ class Ragged:
         return self._at(by_row, self.offsets[1:] - 1, otherwise)
 
     def _at(self, by_row: Ints, rows: Ints, otherwise: Ints | int) -> Ints:
+        if self._has_rows_for_all:
+            return by_row[rows]
         return np.where(self.counts > 0, by_row.take(rows, mode="clip") if len(by_row) else 0, otherwise)
 
     def count(self, rows: Mask) -> Ints:
@@ -79,15 +87,22 @@ class Ragged:
     def where(self, rows: Mask) -> "Ragged":
         if rows.all():
             return self
-        return Ragged(
-            np.flatnonzero(rows).searchsorted(self.offsets), self.times[rows], self.values.compress(rows, axis=1)
-        )
+        kept = np.flatnonzero(rows)
+        return Ragged(kept.searchsorted(self.offsets), self.times[kept], self.values.take(kept, axis=1))
 
     def merged(self, later: "Ragged") -> "Ragged":
         """With more readings of the same series."""
         if not len(self.times) or not len(later.times):
             return self if len(self.times) else later
-        return Ragged.from_rows(len(self), [self.rows(), later.rows()])
+        if np.any(later.firsts(later.times, _LATEST) < self.lasts(self.times, _EARLIEST)):
+            return Ragged.from_rows(len(self), [self.rows(), later.rows()])
+        size = len(self.times) + len(later.times)
+        both = Ragged(self.offsets + later.offsets, np.empty(size, np.int64), np.empty((len(self.values), size)))
+        for part, others_before in (self, later.offsets[:-1]), (later, self.offsets[1:]):
+            rows = np.arange(len(part.times)) + others_before.repeat(part.counts)
+            for target, source in zip((both.times, *both.values), (part.times, *part.values), strict=True):
+                target[rows] = source
+        return both
 
     def from_cell(self, cells: Ints, starts: Ints, cells_before: int) -> "Ragged":
         """Each series' rows from a cell on, and for each column its last so many cells with a value before that.
@@ -95,11 +110,14 @@ class Ragged:
         `cells` has each row's.
         """
         kept = cells >= starts[self.owners]
+        if kept.all():
+            return self
         is_old = ~kept
         for column in self.values if cells_before else ():
             rows = np.flatnonzero(is_old & ~np.isnan(column))
             owners = self.owners[rows]
-            ranks = np.cumsum((np.diff(owners, prepend=-1) != 0) | (np.diff(cells[rows], prepend=0) != 0))
+            own_cells = cells[rows]
+            ranks = offsets_of(own_cells[1:] != own_cells[:-1])[: len(rows)]  # compared only within a series
             last_ranks = np.zeros(len(self), np.int64)
             last_ranks[owners] = ranks
             kept[rows[last_ranks[owners] - ranks < cells_before]] = True
@@ -108,7 +126,7 @@ class Ragged:
     def without_held(self, held: "Ragged") -> tuple["Ragged", Mask]:
         """Null each value at a time for which `held` has one in that column. Also gives the rows that add nothing."""
         adds_nothing = np.zeros(len(self.times), np.bool_)
-        rows = np.flatnonzero(self.times <= held.lasts(held.times, np.iinfo(np.int64).min)[self.owners])
+        rows = np.flatnonzero(self.times <= held.lasts(held.times, _EARLIEST)[self.owners])
         if not len(rows):
             return self, adds_nothing
         owners = np.concatenate([held.owners, self.owners[rows]])

@@ -25,6 +25,7 @@ _LEFT_OUT = ""  # in place of an id, which is never empty
 _CACHE_BYTES = 128 * 2**20
 _PARSED_BYTES_PER_BYTE = 32  # of a body of empty messages, which is the worst
 _BYTES_PER_SAMPLE = 200
+_SMALL_MESSAGE_BYTES = 2**17
 
 
 class _Entry(NamedTuple):
@@ -87,13 +88,18 @@ def _decompress(body: bytes, limits: Limits) -> bytes:
         if byte < 0x80:
             break
     limits.check_size(size, ", once decompressed,")
-    charge(_PARSED_BYTES_PER_BYTE * size)
+    charge(_parsed_bytes(size))
     if body in (b"", b"\0"):
         return b""
     try:
         return bytes(pa.decompress(body, size, "snappy", asbytes=True))
     except (pa.ArrowException, OSError):
         raise MalformedBodyError("the body is not a snappy block, as remote write needs") from None
+
+
+def _parsed_bytes(size: int) -> int:
+    """A sender's usual batch counts for nothing, so that it is read on the event loop, where only one is at a time."""
+    return _PARSED_BYTES_PER_BYTE * size if size > _SMALL_MESSAGE_BYTES else 0
 
 
 def _entries(message: bytes) -> list[_Entry]:
@@ -107,7 +113,7 @@ def _entries(message: bytes) -> list[_Entry]:
 def _samples(message: bytes) -> tuple[Ints, Ints]:
     samples = MergedRequest.FromString(message).series.samples
     check_sample_count(len(samples))
-    charge(_PARSED_BYTES_PER_BYTE * len(message) + _BYTES_PER_SAMPLE * len(samples))
+    charge(_parsed_bytes(len(message)) + _BYTES_PER_SAMPLE * len(samples))
     samples = samples[:]
     bits = np.array([sample.bits for sample in samples], np.uint64)
     return bits.view(np.int64), np.array([sample.time_ms for sample in samples], np.int64)

@@ -11,6 +11,7 @@ from evenstep.core.arrays import Ints
 from evenstep.core.instants import HOUR, SECOND
 from evenstep.errors import EvenstepError
 from evenstep.streams.contents import Arrival, Contents
+from evenstep.streams.freed_memory import release_freed_memory
 from evenstep.streams.ragged import Ragged
 from evenstep.streams.stream import Stream
 
@@ -79,9 +80,12 @@ class Upkeep:
         stream = self._stream
         while not self.is_loaded:
             await stream.context.unpaused.wait()
+            stream.context.require_worker()  # or histories would be read in vain, again and again while it starts
             async with stream.lock:
                 if stream.contents and len(slots := self.unloaded()):
                     await stream.contents.load(slots[:_LOADED_AT_ONCE])
+            if self.is_loaded:
+                await asyncio.to_thread(release_freed_memory)
         await stream.context.unpaused.wait()
         async with stream.lock:
             if stream.contents and not stream.error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pickle
 from itertools import count
 
 import numpy as np
@@ -97,7 +98,8 @@ class InProcess:
         return await self.streams.answer(calls.Create("s", options))
 
     async def append(self, readings, reply=None, **call):
-        return await self.streams.answer(calls.Append("s", readings, reply=reply or {}, **call))
+        sent = pickle.dumps(calls.Append("s", readings, reply=reply or {}, **call))
+        return await self.streams.answer(pickle.loads(sent))
 
     async def rows(self, readings, reply=None, **call):
         appended = await self.append(readings, reply, **call)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evenstep.errors import EvenstepError, InvalidInputError, ModelError, QueueFullError, UnavailableError
-from evenstep.streams import calls
+from evenstep.streams import calls, stream
 from tests.streams.in_process import MINUTE, SECOND, START, InProcess, assert_same, joined, minutes, readings_of
 
 PLAIN = {"pipeline": "preprocess", "step": "1min"}
@@ -143,11 +143,82 @@ async def test_appends_at_once_share_commits_and_keep_each_series_order(streams)
     assert_same(joined(replies), streams.one_request(whole, "preprocess", step="1min", features="diff"))
 
 
+async def test_the_same_ids_again_go_to_the_right_series_whatever_became_of_their_slots(streams):
+    async def send(ids, minute):
+        await streams.append(readings_of({name: minutes([100 * ord(name) + minute], minute) for name in ids}))
+
+    async def held():
+        history = await streams.history()
+        values = np.split(history.values[0], history.offsets[1:-1])
+        return {name: (own - 100 * ord(name)).tolist() for name, own in zip(history.ids, values, strict=True)}
+
+    await streams.create(**PLAIN)
+    for minute, ids in enumerate(["abé", "abé", "abé", "éba", "ébd", "ébd", "ébd"]):
+        await send(ids, minute)
+    await streams.streams.answer(calls.Delete("s", ["é", "d"]))
+    await send("ébd", 7)  # which takes the two slots again
+    await send("ébd", 8)
+    assert await held() == {"a": [0, 1, 2, 3], "b": list(range(9)), "d": [7, 8], "é": [7, 8]}
+
+
+async def test_the_same_ids_again_after_a_series_has_begun_afresh_in_an_append_that_failed(streams):
+    await streams.create(**PLAIN)
+    for minute in (-2_000_001, -2_000_000):
+        await streams.append(readings_of({"a": minutes([1], minute), "b": minutes([2], minute + 2_000_001)}))
+    later = readings_of({"a": minutes([3, 4]), "b": minutes([5], 2)})
+    streams.worker.failure = UnavailableError("gone")
+    with pytest.raises(UnavailableError):
+        await streams.append(later)
+    streams.worker.failure = None
+    await streams.append(later)
+    assert [(await streams.history(name)).values[0].tolist() for name in "ab"] == [[3, 4], [2, 2, 5]]
+
+
+async def test_writes_wait_to_share_a_commit_only_with_senders_that_shared_the_last(streams, monkeypatch):
+    def write(name, minute, **call):
+        append = calls.Append("s", readings_of({name: minutes([minute], minute)}), **call)
+        return asyncio.create_task(streams.streams.answer(append))
+
+    async def commits(*writes):
+        before = streams.stream.contents.history.last_entry
+        await asyncio.wait_for(asyncio.gather(*writes), 60)
+        return streams.stream.contents.history.last_entry - before
+
+    monkeypatch.setattr(stream, "_COMMIT_DELAY_S", 3600)
+    await streams.create(**PLAIN)
+    await write("a", 0)
+    assert await commits(write("a", 1)) == 1, "a lone sender"
+    assert await commits(write("a", 2), write("b", 2)) == 1
+
+    early = write("a", 3)
+    for _ in range(10):
+        await asyncio.sleep(0)
+    assert await commits(early, write("b", 3)) == 1
+    assert await commits(write("a", 4, reply={})) == 1, "one that wants rows"
+
+    assert await commits(write("a", 5), write("b", 5)) == 1
+    monkeypatch.setattr(stream, "_COMMIT_DELAY_S", 0.001)
+    assert await commits(write("a", 6)) == 1, "the other sender has stopped"
+    monkeypatch.setattr(stream, "_COMMIT_DELAY_S", 3600)
+    assert await commits(write("a", 7)) == 1
+    assert (await streams.history("a")).values[0].tolist() == list(range(8))
+
+
 async def test_the_queue_of_appends_is_bounded(tmp_path):
     async with InProcess(tmp_path, max_queue_size=3) as streams:
         await streams.create(**PLAIN)
         replies = await asyncio.gather(*(streams.append(at((60 * n, n))) for n in range(5)), return_exceptions=True)
         assert [type(each) for each in replies] == [calls.Appended] * 3 + [QueueFullError] * 2
+
+
+async def test_no_history_is_read_until_there_is_a_worker_to_load_it_into(streams, monkeypatch):
+    await streams.create(step="1min")
+    await streams.append(at((0, 1), (60, 2)))
+    await streams.restart()
+    streams.worker.ready = None
+    monkeypatch.setattr(streams.stream.contents.history, "read", lambda *_: pytest.fail("it was read"))
+    with pytest.raises(UnavailableError):
+        await streams.streams._upkeep["s"]._keep_up()
 
 
 async def test_an_append_that_the_worker_drops_leaves_no_trace(streams):

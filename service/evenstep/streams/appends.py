@@ -47,7 +47,7 @@ def admit(call: Append, contents: Contents, room: int, now: int) -> Admitted:
         query.layout(plan.columns)  # a bad choice of columns is refused before anything is stored
     ids = call.readings.ids
     readings = _in_stream_columns(call.readings, plan)
-    slots = contents.table.find(ids)
+    slots = contents.table.find_again(ids)
     if call.readings.local_zone:
         held = np.full(len(ids), EARLIEST_READING)
         held[slots >= 0] = contents.table.progress.newest[slots[slots >= 0]]

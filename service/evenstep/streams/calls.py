@@ -1,7 +1,9 @@
 """What a front end can ask of the stream process. Each call's type parameter is the type of its answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from evenstep.core.readings import Readings
 from evenstep.core.table import Table
@@ -36,6 +38,17 @@ class Appended:
     """For the series that were not refused, in order. Its `ids` and `steps` are left for the caller to fill."""
 
 
+class _Ids(list[str]):
+    """Pickled as MessagePack. Pickle notes every object that it meets, which costs several times as much."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _decode_ids, (msgspec.msgpack.encode(self),)
+
+
+def _decode_ids(encoded: bytes) -> list[str]:
+    return msgspec.msgpack.decode(encoded, type=list[str])
+
+
 @dataclass(slots=True)
 class Append(Call[Appended]):
     """Store readings, and score the cells that they close."""
@@ -49,6 +62,9 @@ class Append(Call[Appended]):
     close: bool = False
     refuses_whole: bool = False
     """Whether one series that is refused fails the append. If there is a reply, all of them always do."""
+
+    def __post_init__(self) -> None:
+        self.readings = replace(self.readings, ids=_Ids(self.readings.ids))
 
 
 class Settled(NamedTuple):

@@ -140,7 +140,8 @@ class Contents:
         changes = self._find_events(arrival, slots, after, accepted, closed, output)
 
         # Store, unless this was only a retry.
-        changed = (accepted.counts > 0) | (after.closed != before.closed) | (after.ended != before.ended)
+        has_closed = after.closed != before.closed
+        changed = (accepted.counts > 0) | has_closed | (after.ended != before.ended)
         if changed.any():
             new_series = list(zip(after.number[is_new].tolist(), arrival.new_ids, strict=True))
             commit = Commit(self.as_stored(after), accepted, new_series, changes.stored, plan.columns, plan.zone)
@@ -151,9 +152,12 @@ class Contents:
         self.table.add(arrival.new_ids, slots[is_new])
         self.table.progress[slots] = after
         self.table.has_state[slots] = has_state | scored
-        self.table.is_loaded[slots[scored]] = True
-        self.table.set_latest(slots[scored], closed.stop[scored] - 1, output, offsets[1:][scored] - 1)
-        self._tails.put(slots, merged.from_cell(merged_cells, after.closed - plan.tail.cells, plan.tail.cells_before))
+        if offsets[-1]:
+            self.table.is_loaded[slots[scored]] = True
+            self.table.set_latest(slots[scored], closed.stop[scored] - 1, output, offsets[1:][scored] - 1)
+        if has_closed.any():
+            merged = merged.from_cell(merged_cells, after.closed - plan.tail.cells, plan.tail.cells_before)
+        self._tails.put(slots, merged)
         if changed.any():
             self.tracker.apply(changes)
         return Outcome(accepted.counts, late, repeated, closed, output, changes, model_error)
@@ -211,6 +215,9 @@ class Contents:
         """The readings to store, and each series' counts of the late ones and of those that it already holds."""
         readings, is_repeated = readings.without_held(tails)
         is_closed = self.plan.cells.of(readings.times) < progress.closed[readings.owners]
+        if not (is_closed | is_repeated).any():
+            none = np.zeros(len(readings), np.int64)
+            return readings, none, none
         if (is_unsure := is_closed & ~is_repeated).any():
             old = readings.where(is_unsure)
             positions = np.flatnonzero(old.counts)

@@ -148,9 +148,7 @@ class Scorer:
 
 def pack(job: Job) -> tuple[Packing, bytearray]:
     packing = job.packing(_ONE_SLICE)
-    payload = bytearray(packing.input_bytes)
-    packing.pack(job, np.frombuffer(payload, np.uint8))
-    return packing, payload
+    return packing, packing.packed(job)
 
 
 async def submit(worker: WorkerConnection, packing: Packing, payload: bytearray) -> Done:

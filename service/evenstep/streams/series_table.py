@@ -35,7 +35,7 @@ class Progress:
         return cls(number, first, closed, newest, sent, np.zeros(count, np.bool_))
 
     def arrays(self) -> dict[str, Array]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: getattr(self, name) for name in _PROGRESS_FIELDS}
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*(each[index] for each in self.arrays().values()))
@@ -43,6 +43,9 @@ class Progress:
     def __setitem__(self, index: Any, other: Self) -> None:
         for own, new in zip(self.arrays().values(), other.arrays().values(), strict=True):
             own[index] = new
+
+
+_PROGRESS_FIELDS = [each.name for each in fields(Progress)]
 
 
 class SeriesTable:
@@ -62,6 +65,7 @@ class SeriesTable:
         self._latest_flags: Mask = np.zeros((flags, 0), np.bool_)
         self._slots: dict[str, int] = {}
         self._free: list[int] = []
+        self._last_found: tuple[list[str], Ints] | None = None
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -72,6 +76,12 @@ class SeriesTable:
     def find(self, ids: Sequence[str]) -> Ints:
         """-1 for an id that is new."""
         return np.fromiter(map(self._slots.get, ids, repeat(-1)), np.int64, len(ids))
+
+    def find_again(self, ids: list[str]) -> Ints:
+        """As `find`, but quicker for the ids of the last call, which a sender often repeats. They must not change."""
+        if self._last_found is None or self._last_found[0] != ids:
+            self._last_found = ids, self.find(ids)
+        return self._last_found[1].copy()
 
     def names(self, slots: Ints) -> list[str]:
         return list(map(self.ids.__getitem__, slots.tolist()))
@@ -91,6 +101,7 @@ class SeriesTable:
             else:
                 self.ids.append(name)
             self._slots[name] = slot
+            self._last_found = None
         self.has_tail[slots] = True
         self.is_loaded[slots] = True
 
@@ -99,14 +110,16 @@ class SeriesTable:
             del self._slots[self.ids[slot]]
             self.ids[slot] = ""
             self._free.append(slot)
+        self._last_found = None
         self.progress.number[slots] = 0
         self.has_state[slots] = False
         self.latest_cells[slots] = NO_CELL
 
     def set_latest(self, slots: Ints, cells: Ints, output: OutputBuffer, rows: Ints) -> None:
         self.latest_cells[slots] = cells
-        self._latest_numbers[:, slots] = output.numbers.take(rows, axis=1)
-        self._latest_flags[:, slots] = output.flags.take(rows, axis=1)
+        columns = zip((*self._latest_numbers, *self._latest_flags), (*output.numbers, *output.flags), strict=True)
+        for latest, column in columns:  # indexing both axes at once is slower
+            latest[slots] = column[rows]
 
     def latest(self, slots: Ints) -> OutputBuffer:
         """Each one's last closed row."""

@@ -37,6 +37,8 @@ from evenstep.streams.store.history import History
 log = logging.getLogger(__name__)
 
 _MOST_READINGS_TOGETHER = 2**17
+_COMMIT_DELAY_S = 0.005
+_FEWEST_READINGS_UNDELAYED = 4096
 
 
 class _Waiting(NamedTuple):
@@ -66,6 +68,9 @@ class Stream:
         self._outputs: Outputs | None = None
         self._waiting: deque[_Waiting] = deque()
         self._applying: asyncio.Task[None] | None = None
+        self._has_grown = asyncio.Event()
+        self._senders = 0
+        """How many appends were in the last commit, or came during it."""
 
     @property
     def served_until(self) -> int:
@@ -171,6 +176,7 @@ class Stream:
             raise QueueFullError(f"too many appends to stream {quote(self.name)} are waiting; retry shortly")
         waiting = _Waiting(call, time_ns(), asyncio.get_running_loop().create_future())
         self._waiting.append(waiting)
+        self._has_grown.set()
         if self._applying is None or self._applying.done():
             self._applying = asyncio.create_task(self._apply_waiting())
         try:
@@ -182,9 +188,30 @@ class Stream:
 
     async def _apply_waiting(self) -> None:
         while self._waiting:
+            if self._expects_more():
+                await self._delay_commit()
             await self.context.unpaused.wait()
             async with self.lock:
-                await self._apply(self._take())
+                taken = self._take()
+                took_all = not self._waiting
+                await self._apply(taken)
+                self._senders = len(taken) + len(self._waiting) if took_all else 0
+
+    def _expects_more(self) -> bool:
+        """Whether the small writes that wait are likely to be joined by those of other busy senders."""
+        return (
+            len(self._waiting) < self._senders
+            and all(each.call.reply is None for each in self._waiting)
+            and sum(len(each.call.readings.times) for each in self._waiting) < _FEWEST_READINGS_UNDELAYED
+        )
+
+    async def _delay_commit(self) -> None:
+        """Most of a small commit's cost is fixed, so sharing it saves more than the wait loses."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_COMMIT_DELAY_S):
+                while self._expects_more():
+                    self._has_grown.clear()
+                    await self._has_grown.wait()
 
     def _take(self) -> list[_Waiting]:
         """The next appends that have no series in common, so that their order does not matter."""

@@ -142,26 +142,40 @@ __device__ inline i64 needed_window(const KeptPast& past, i64 t, int row) {
   int gap = kind == 0 ? 1 : kind == 1 ? JUMP_GAP : kind == 2 ? SHIFT_GAP : DRIFT_GAP;
   int back = row % WINDOWS_A_GAP / 2;
   if (back > MOST_SEASONS) return t - 2 * gap;
-  i64 then = back ? past.earlier_cell(past.season_period(gap), t, back) : t;
-  return row % WINDOWS_A_GAP % 2 ? then - gap : then;
+  i64 period = past.season_period(gap);
+  i64 then = back ? past.earlier_cell(period, t, back) : t;
+  if (row % WINDOWS_A_GAP % 2) return then - gap;
+  return kind && (!back || period == past.season_period(1)) ? -1 : then;  // the first kind has it
 }
 
-constexpr int LAGS_A_THREAD = 5;  // odd, so that a warp's reads of shared memory fall in different banks
+constexpr int LAGS_A_THREAD = 3;  // odd, so that a warp's reads of shared memory fall in different banks
 constexpr int LAGS_A_ROUND = LAGS_A_THREAD * WARP;
+constexpr int FEWEST_COMPARED = 8;  // cells, before a round's lags may be given up
 
-struct LagSums { double of[LAGS_A_THREAD]; };
+struct LagSums {
+  double of[LAGS_A_THREAD];
 
-// Over `count` cells from `now`, added in pairs as the batch's search does.
-template <int count, bool has_gaps>
-__device__ __forceinline__ LagSums compare(const double* now, const double* weights, const double* then) {
+  __device__ bool any_below(double bound) const {
+    bool is_below = false;
+#pragma unroll
+    for (double sum : of) is_below |= sum < bound;
+    return is_below;
+  }
+};
+
+// For a whole warp: over `count` cells from `now`, added in pairs as the batch's search does.
+// If it `may_stop`, it gives a first part's sums once those are all too large to beat `best`.
+template <int count, bool has_gaps, bool may_stop = true>
+__device__ __forceinline__ LagSums compare(const double* now, const double* weights, const double* then, double best) {
   LagSums sums;
   if constexpr (count == 1) {
 #pragma unroll
     for (int i = 0; i < LAGS_A_THREAD; ++i) sums.of[i] = (has_gaps ? *weights : 1.0) * square(*now - then[-i]);
   } else {
     constexpr int half = count / 2;
-    LagSums left = compare<half, has_gaps>(now, weights, then);
-    LagSums right = compare<half, has_gaps>(now + half, weights + half, then + half);
+    LagSums left = compare<half, has_gaps, may_stop>(now, weights, then, best);
+    if (may_stop && half >= FEWEST_COMPARED && !__any_sync(WHOLE_WARP, left.any_below(best))) return left;
+    LagSums right = compare<half, has_gaps, false>(now + half, weights + half, then + half, best);
 #pragma unroll
     for (int i = 0; i < LAGS_A_THREAD; ++i) sums.of[i] = left.of[i] + right.of[i];
   }
@@ -180,23 +194,30 @@ __device__ inline void match_window(const KeptPast& past, i64 t, double* found) 
   weights[own] = past.latest[start + own] == start + own;
   bool has_gaps = __any_sync(WHOLE_WARP, !weights[own]);
 
+  // Each round's cells are read during the round before, which hides the wait for them.
+  double ahead[LAGS_A_THREAD + 1];
+  auto read_ahead = [&](int shortest) {
+#pragma unroll
+    for (int i = 0; i <= LAGS_A_THREAD; ++i) {
+      int cell = start - shortest - LAGS_A_ROUND + i * WARP + own;
+      ahead[i] = cell >= start - longest ? past.x[cell] : NULL_VALUE;  // NaN loses every comparison
+    }
+  };
+  read_ahead(WINDOW);
+
   double best = UNBOUNDED;
   int match = 0;
   for (int shortest = WINDOW; shortest <= longest; shortest += LAGS_A_ROUND) {
     __syncwarp();
 #pragma unroll
-    for (int at = own; at < LAGS_A_ROUND + WINDOW; at += WARP) {
-      int cell = start - shortest - LAGS_A_ROUND + at;
-      earlier[at] = cell >= start - longest ? past.x[cell] : NULL_VALUE;  // NaN loses every comparison
-    }
+    for (int i = 0; i <= LAGS_A_THREAD; ++i) earlier[i * WARP + own] = ahead[i];
     __syncwarp();
+    read_ahead(shortest + LAGS_A_ROUND);
     const double* then = earlier + LAGS_A_ROUND - own * LAGS_A_THREAD;
-    LagSums sums = has_gaps ? compare<WINDOW, true>(now, weights, then) : compare<WINDOW, false>(now, weights, then);
-    double least = UNBOUNDED;
-#pragma unroll
-    for (double sum : sums.of) least = fmin(least, sum);
+    LagSums sums =
+        has_gaps ? compare<WINDOW, true>(now, weights, then, best) : compare<WINDOW, false>(now, weights, then, best);
     // In order of lag, since a later sum must be clearly less to win.
-    for (int lane = -1; unsigned closer = __ballot_sync(WHOLE_WARP, own > lane && least * TIE < best);) {
+    for (int lane = -1; unsigned closer = __ballot_sync(WHOLE_WARP, own > lane && sums.any_below(best));) {
       lane = __ffs(closer) - 1;
 #pragma unroll
       for (int i = 0; i < LAGS_A_THREAD; ++i) {
@@ -227,21 +248,33 @@ __device__ inline void average_needed(const KeptPast& past, i64 t, int* cells, F
   for (int at = threadIdx.x; at < count; at += WARP) {
     double* found = windows[needed_rows[at]];
     int u = cells[needed_rows[at]];
-    if (past.latest.is_whole(u))
-      average_window([&](int lag) { return window_terms(past.x, WithoutGaps(), u - lag); }, u, found);
-    else
+    if (past.latest.is_whole(u)) {
+      double four[] = {past.x[u - 2], past.x[u - 1], past.x[u], 0};  // so that each cell is read once
+      auto next_terms = [&](int lag) {
+        for (int i = 3; i > 0; --i) four[i] = four[i - 1];
+        four[0] = past.x[u - lag - 3];
+        return window_terms(four, WithoutGaps(), 3);
+      };
+      average_window(next_terms, u, found);
+    } else {
       average_window([&](int lag) { return window_terms(past.x, past.latest, u - lag); }, u, found);
+    }
     found[FOUND_READING] = past.latest[u] == u ? past.x[u] : NULL_VALUE;
   }
 }
 
 // For a whole warp: the items of an array move down by `distance`.
 template <class T> __device__ void move_down(T* items, int count, int distance) {
-  for (int at = threadIdx.x; at < count - distance + threadIdx.x; at += WARP) {
-    bool is_inside = at < count - distance;
-    T item = items[is_inside ? at + distance : count - 1];
+  constexpr int AT_ONCE = 64 / sizeof(T);  // by each thread, which then waits once for them all
+  for (int start = 0; start < count - distance; start += AT_ONCE * WARP) {
+    int at = start + threadIdx.x;
+    T moved[AT_ONCE];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; ++i) moved[i] = items[min(at + i * WARP + distance, count - 1)];
     __syncwarp();
-    if (is_inside) items[at] = item;
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; ++i)
+      if (at + i * WARP < count - distance) items[at + i * WARP] = moved[i];
   }
   __syncwarp();
 }
@@ -264,7 +297,7 @@ __device__ inline void advance(DetectorState& state, const double* measures, i64
 
 // One warp a series. Much of a step is a chain of dependent loads, which only other series' warps can hide.
 // Before compute capability 8.9, some multiprocessors hold only 16 blocks.
-extern "C" __global__ void __launch_bounds__(WARP, __CUDA_ARCH__ >= 890 ? 20 : 16)
+extern "C" __global__ void __launch_bounds__(WARP, __CUDA_ARCH__ >= 890 ? 24 : 16)
     step_detector(const Series* series, i64 series_count, const i64* edges, const double* column, const bool* imputed,
                   DetectorState* states, double* rings, u64* all_observed, i64 ring_cells, double threshold,
                   i64 direction, double min_change, double silence, double* out, i64 cells, bool* out_flags,

@@ -1,6 +1,7 @@
 """What a front end can ask of the stream process. Each call's type parameter is the type of its answer."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -45,7 +46,9 @@ class _Ids(list[str]):
         return _decode_ids, (msgspec.msgpack.encode(self),)
 
 
+@lru_cache(maxsize=1)
 def _decode_ids(encoded: bytes) -> list[str]:
+    """A sender often repeats its ids. Its appends then share one list, so nothing may change that."""
     return msgspec.msgpack.decode(encoded, type=list[str])
 
 

@@ -37,7 +37,6 @@ DRIFT_GAP = 160
 QUIET = 64  # an abnormal cell explains others for so long
 SCORED_BEFORE = QUIET + 1  # cells before the first returned row that bear on its flag
 MATCHED_BEFORE = SCORED_BEFORE + (MATCHED_BLOCKS + 2) * BLOCK + 1
-SUMMARISED_BEFORE = SCORED_BEFORE + (USUAL_BLOCKS + 2) * BLOCK
 
 # Each limit is the greatest of some of these multiples, of a usual mean or a usual peak. A measure at it scores 1.5.
 AT_LIMIT = 1.5

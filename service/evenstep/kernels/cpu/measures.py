@@ -16,9 +16,10 @@ from evenstep.kernels.constants import (
     LONGEST_RUN,
     MOST_SEASONS,
     ROUNDING,
+    SCORED_BEFORE,
     SHIFT_GAP,
     SHORT_WINDOW,
-    SUMMARISED_BEFORE,
+    USUAL_BLOCKS,
     WINDOW,
 )
 from evenstep.kernels.cpu.launch import cells_of, inlined, internal, kernel, locate, uncounted
@@ -29,6 +30,8 @@ SMOOTH, SEASONAL, LAST, MATCHED, SHAPE, JUMP, SHIFT, DRIFT, NOISE, RUN, VALUE = 
 READING, DISTANCE, CHANGE, SHORT_MEAN, MEAN, ROUGHNESS = map(int, Found)
 MEASURE_COUNT = len(Measure)
 _HALO = WINDOW - 1
+_SUMMARISED_BEFORE = SCORED_BEFORE + (USUAL_BLOCKS + 2) * BLOCK
+"""Cells before the first returned row whose blocks bear on its limits."""
 
 
 @uncounted
@@ -280,7 +283,7 @@ def summarise_blocks(
     for tile in range(first, last):
         index, start, stop = locate(series, tile)
         s = series[index]
-        if stop <= s.cells - s.rows - SUMMARISED_BEFORE:
+        if stop <= s.cells - s.rows - _SUMMARISED_BEFORE:
             out[tile * (TILE // BLOCK) : (tile + 1) * (TILE // BLOCK)] = np.nan
             continue
         past = cells_of(s, held), cells_of(s, all_latest), cells_of(s, all_found)

@@ -239,12 +239,12 @@ def test_rows_that_are_not_returned_change_none_that_are(device, tail):
     assert part == {name: column if name == "step" else column[-tail:] for name, column in whole.items()}
 
 
-@pytest.mark.parametrize("cells", [4608 + 1, 4608 + 65, 4608 + 66, 4608 + 129, 4608 + 194])
+@pytest.mark.parametrize("cells", [4608 + 2, 4608 + 64, 4608 + 65])
 def test_the_oldest_blocks_that_bear_on_a_returned_row_are_not_skipped(device, cells):
-    # Noise that dies away, so that the oldest block has the highest peaks, and moves every median.
-    values = np.random.default_rng(cells).normal(size=cells) * 0.997 ** np.arange(cells)
-    whole = detect(values, device, "explain=true&threshold=1e-9")
-    part = detect(values, device, "explain=true&threshold=1e-9&tail=1")
+    # A shift's limit reaches furthest back, here to the last block of a tile.
+    values = np.random.default_rng(0).normal(size=cells) + 2 * (np.arange(cells) >= cells - 30)
+    whole = detect(values, device, "explain=true&season=1")
+    part = detect(values, device, "explain=true&season=1&tail=1")
     assert part == {name: column if name == "step" else column[-1:] for name, column in whole.items()}
 
 

@@ -18,6 +18,7 @@ from evenstep import transform
 from evenstep.core.instants import MILLISECOND, MINUTE
 from evenstep.formats.media import Media
 from evenstep.formats.remote_write_messages import Label, RawRequest, Sample, TimeSeries
+from evenstep.kernels.constants import BLOCK
 from evenstep.models.model import StateRef
 from evenstep.plan.config import load_config
 from evenstep.runtime.engine import Engine
@@ -35,6 +36,7 @@ _OPTIONS = {"step": "1min", "silence": "off", "forget_after": "off"}
 _ROUNDS = 21
 _SHARDS = 4
 _SCRAPES_A_MINUTE = 4
+_STEPS_BEFORE_BLOCK = 3
 _REBUILT_AT_ONCE = 2000
 
 
@@ -126,8 +128,9 @@ def remote_write(service: Service, series: int, first_minute: int, batch: int) -
     return series * scrapes / cpu_s
 
 
-def step_kernel_ms(series: int, cells: int) -> float:
-    """The model's time on the GPU for one new cell of each series, as one batch."""
+def step_kernel_ms(series: int, cells: int) -> tuple[float, float]:
+    """The model's time on the GPU for one new cell of each series, as one batch: as a rule, and when a block starts."""
+    cells = cells // BLOCK * BLOCK - _STEPS_BEFORE_BLOCK
     config = load_config()
     engine = Engine(config.pipelines.values(), "cuda", owns_process=True)
     plan = make_plan(define(config, _OPTIONS), ("value",), None)
@@ -144,7 +147,7 @@ def step_kernel_ms(series: int, cells: int) -> float:
         rebuild.slices[0].batch().series["slot"] = np.minimum(start + np.arange(_REBUILT_AT_ONCE), series - 1)
         engine.start(rebuild.recipe, rebuild.slices, "cuda").finish()
     times = []
-    for minute in range(cells, cells + 6):
+    for minute in range(cells, cells + 2 * _STEPS_BEFORE_BLOCK):
         minutes = np.array([minute - 1, minute])
         values = fleet.values(np.arange(series) % _REBUILT_AT_ONCE, minutes).reshape(1, -1)
         readings = Ragged(2 * np.arange(series + 1), np.tile(fleet.START + MINUTE * minutes, series), values)
@@ -152,7 +155,7 @@ def step_kernel_ms(series: int, cells: int) -> float:
         times.append(engine.start(step.recipe, step.slices, "cuda").finish().stage_seconds["model"])
         assert not step.outputs[0].series_stats[-1].any()
         assert np.isfinite(step.outputs[0].numbers[1]).all()
-    return 1e3 * statistics.median(times[1:])
+    return 1e3 * statistics.median(times[1:]), 1e3 * max(times[1:])
 
 
 def on_cpu(series: int, cells: int) -> None:
@@ -185,7 +188,9 @@ def on_gpu(series: int, cells: int, kernel_series: int) -> None:
         report(f"{series:,} series of {cells:,} cells: start until ready", ready_s, "s")
         wall_ms, _ = append_minutes(service, series, cells, Media.ARROW)
         report(f"{series:,} series, one reading each in Arrow: request to reply", wall_ms, "ms", at_most=100)
-    report(f"The detector's step for {kernel_series:,} series", step_kernel_ms(kernel_series, cells), "ms", at_most=50)
+    usual_ms, longest_ms = step_kernel_ms(kernel_series, cells)
+    report(f"The detector's step for {kernel_series:,} series", usual_ms, "ms", at_most=50)
+    report(f"  at every {BLOCK}th cell, when the limits are set anew", longest_ms, "ms")
 
 
 def main() -> None:

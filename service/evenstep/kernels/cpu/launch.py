@@ -63,7 +63,7 @@ def internal(function: Function) -> Function:
 def uncounted(function: Function) -> Function:
     """For an internal function that runs for each cell and allocates nothing. Counting its arrays' references would
     cost more than its work."""
-    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, **_WITHOUT_WRAPPERS))
+    return cast(Function, numba.njit(function, error_model="numpy", _nrt=False, forceinline=True, **_WITHOUT_WRAPPERS))
 
 
 def reordered(function: Function) -> Function:

@@ -5,7 +5,7 @@ LLVM maps them to whatever registers the CPU has. Each lane rounds as a scalar w
 
 from typing import Any, Final
 
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 

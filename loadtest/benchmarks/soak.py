@@ -76,7 +76,7 @@ class _Client:
                 while code := _code_to_retry(reply := await connection.call(request)):
                     self.tally[f"retried after {code}"] += 1
                     await asyncio.sleep(0.1)
-            self.tally["right" if is_right(reply) else f"WRONG: {kind} got {reply.status}"] += 1
+            self.tally["right" if is_right(reply) else f"WRONG: {kind} got {_code_of(reply) or reply.status}"] += 1
             if kind == "model" and reply.status == 200:
                 factors = orjson.loads(reply.body)["series"][0]["columns"]["factor"]
                 self.versions.update({(factor, reply.headers["x-model-version"]) for factor in factors})
@@ -92,9 +92,13 @@ class _Client:
         return True
 
 
+def _code_of(reply: Reply) -> str | None:
+    return orjson.loads(reply.body)["code"] if reply.status >= 400 else None
+
+
 def _code_to_retry(reply: Reply) -> str | None:
     """That of an error which a kill or overload explains."""
-    code = orjson.loads(reply.body)["code"] if reply.status in (429, 500, 503) else None
+    code = _code_of(reply)
     return code if code in ("queue_full", "starting", "worker_lost", "worker_crashed", "unavailable") else None
 
 
@@ -200,7 +204,7 @@ def main() -> None:
         time.sleep(arguments.idle)
         print(f"idle before: {idle}\nidle after:  {service.footprint()}")
         print(f"queue depth: {service.metrics()('queue_depth')}")
-        assert not result.wrong
+        assert not result.wrong, result.wrong
 
 
 if __name__ == "__main__":

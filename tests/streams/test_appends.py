@@ -241,6 +241,24 @@ async def test_a_model_that_fails_does_not_cost_the_readings(streams):
     assert (await streams.history()).values[0].tolist() == [1, 2, 3]
 
 
+async def test_only_cells_that_end_the_worker_twice_are_stored_without_rows(streams):
+    await streams.create(**PLAIN)
+    crash = ModelError("died", code="worker_crashed")
+    for minute in (1, 2):  # other cells each time
+        streams.worker.failure = crash
+        with pytest.raises(UnavailableError):
+            await streams.append(at((60 * minute - 60, minute), (60 * minute, minute + 1)))
+        streams.worker.failure = None
+        assert await closed_values(streams, (60 * minute - 60, minute), (60 * minute, minute + 1)) == [minute]
+
+    streams.worker.failure = crash
+    with pytest.raises(UnavailableError):
+        await streams.append(at((180, 4)))
+    with pytest.raises(ModelError, match="the readings are stored"):
+        await streams.append(at((180, 4)))
+    assert (await streams.history()).values[0].tolist() == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("options", "option"),
     [

@@ -136,3 +136,33 @@ def test_a_full_disk_is_a_507_and_leaves_the_stream_readable(small_disk):
         assert client.get(f"{URL}/events").status_code == client.get("/readyz").status_code == 200
         (small_disk / "other").unlink()
         assert series(client.post(URL, json=document(100, 200)))["value"] == VALUES[99:199]
+
+
+KILLED_ONCE = """
+import os, pathlib, signal
+
+def double(windows):
+    if (mark := pathlib.Path({mark!r})).exists():
+        mark.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return 2 * windows[:, -1]
+"""
+
+
+def test_an_append_whose_worker_is_killed_as_it_scores_gets_its_rows_when_sent_again(tmp_path):
+    mark = tmp_path / "mark"
+    (tmp_path / "model.py").write_text(KILLED_ONCE.format(mark=str(mark)))
+    model = 'kind = "python", entry = "model:double", window = 1, returns = "each", inputs = ["value"], outputs = ["y"]'
+    (tmp_path / "c.toml").write_text(f"[pipelines.double]\nmodel = {{ {model} }}")
+    with Service(device="cpu", front_ends=1, config=tmp_path / "c.toml") as service:
+        service.client.put(f"{URL}?step=1min&retention=1y&pipeline=double").raise_for_status()
+        mark.touch()
+        lost = service.client.post(f"{URL}?close=true", json=document(0, 2))
+        assert (lost.status_code, lost.json()["code"]) == (503, "worker_lost")
+        service.wait_ready()
+
+        def answered():
+            reply = service.client.post(f"{URL}?close=true", json=document(0, 2))
+            return reply.status_code != 503 and reply
+
+        assert series(wait_until(answered))["y"] == pytest.approx([2 * value for value in VALUES[:2]])

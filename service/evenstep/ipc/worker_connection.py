@@ -56,7 +56,7 @@ class WorkerConnection:
     def send(self, call: Submit | DecodeParquet, on_answer: Callable[[Answer], object]) -> None:
         """A caller that stops waiting must `cancel`."""
         if self.ready is None:
-            on_answer(Failed.of(call.number, _worker_lost()))
+            on_answer(Failed.of(call.number, worker_lost()))
             return
         self._waiters[call.number] = on_answer
         self._channel.send([call])
@@ -104,11 +104,11 @@ class WorkerConnection:
             finalizer.detach()
         ran_alone = self.status("running_alone")
         for number in list(self._waiters):
-            error = _worker_lost()
+            error = worker_lost()
             if number == ran_alone:  # the likely cause, which a retry would only repeat
                 error = ModelError("the worker died or hung while running this request alone", code="worker_crashed")
             self._answer(Failed.of(number, error))
 
 
-def _worker_lost() -> EvenstepError:
+def worker_lost() -> EvenstepError:
     return UnavailableError("the worker was lost and is being replaced; retry shortly", code="worker_lost")

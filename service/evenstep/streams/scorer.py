@@ -10,8 +10,9 @@ import numpy as np
 from evenstep.core.arrays import Ints, groups, offsets_of, ranges
 from evenstep.core.batch import OutputBuffer
 from evenstep.core.limits import BatchPolicy
+from evenstep.errors import ModelError
 from evenstep.ipc.messages import Done, Submit
-from evenstep.ipc.worker_connection import WorkerConnection
+from evenstep.ipc.worker_connection import WorkerConnection, worker_lost
 from evenstep.models.model import StateRef
 from evenstep.plan.job import Job
 from evenstep.plan.packing import Packing
@@ -42,6 +43,8 @@ class Scorer:
         self._worker = worker
         self._epoch = secrets.randbits(62)
         self._pages: set[int] = set()
+        self._crashed_starts: dict[int, int] = {}
+        """By slot, the first cell of its last job on which a worker died."""
         self.device = "cpu"
         """Where the last job ran."""
 
@@ -126,7 +129,12 @@ class Scorer:
         else:
             packed = self._pack(own, readings, state)
         del readings
-        output = await self._submit(*packed)
+        try:
+            output = await self._submit(*packed)
+        except ModelError as error:
+            if error.code == "worker_crashed" and not self._crashed_again(own):
+                raise worker_lost() from None
+            raise
         if positions[-1] - positions[0] == len(positions) - 1:
             rows: slice | Ints = slice(offsets[positions[0]], offsets[positions[-1] + 1])
         else:
@@ -135,6 +143,13 @@ class Scorer:
         out.flags[:, rows] = output.flags
         if state:
             out.series_stats[positions] = output.series_stats[-1]
+
+    def _crashed_again(self, wanted: RowRanges) -> bool:
+        """A worker may be killed from outside. So cells are left unscored only if one dies on them twice."""
+        starts = dict(zip(wanted.slots.tolist(), wanted.start.tolist(), strict=True))
+        is_again = not starts.items().isdisjoint(self._crashed_starts.items())
+        self._crashed_starts |= starts
+        return is_again
 
     def _pack(self, wanted: RowRanges, readings: Ragged, state: StateRef | None) -> tuple[Packing, bytearray]:
         return pack(make_job(self._plan, wanted, readings, state, wanted.slots % PAGE_SLOTS))

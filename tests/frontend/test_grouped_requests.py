@@ -63,6 +63,21 @@ def test_each_gets_its_own_reply(faulty, pipeline):
     assert [reply.body for reply in together] == alone
 
 
+def test_many_that_take_each_stage_in_turn_get_their_own_replies_and_share_a_batch(tmp_path):
+    bodies = [series([n, "oops" if n == 5 else None, n + 2], id=f"s{n}") for n in range(40)]
+    with FaultyService(tmp_path, device="cpu", front_ends=1) as service:
+        connections = send_at_once(service, *(("preprocess?step=1min", body) for body in bodies))
+        connections.pop().close()
+        replies = replies_of(connections)
+        assert (replies[5].status, replies[5].body["series"]) == (422, "s5")
+        for n, reply in enumerate(replies):
+            if n != 5:
+                (result,) = reply.body["series"]
+                assert (result["id"], result["columns"]["value"]) == (f"s{n}", [n, n + 1, n + 2])
+                assert int(reply.getheader("x-batch-size")) >= 38
+        assert service.metrics()("queue_depth") == 0
+
+
 def test_only_the_request_at_fault_fails_and_is_logged(faulty):
     waits = faulty.metrics()("queue_wait_seconds_count")
     replies = replies_of(send_at_once(faulty, 1, RAISE, 3))

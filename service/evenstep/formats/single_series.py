@@ -56,7 +56,7 @@ def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
         columns = series.values if isinstance(series.values, dict) else {"value": series.values}
         count = len(next(iter(columns.values()), None) or ())
         ticks, unit = _ticks(bytes(series.timestamps), count, options)
-        if ticks is None or not 0 < len(ticks) == count or np.count_nonzero(ticks[1:] < ticks[:-1]):
+        if ticks is None or not 0 < len(ticks) == count or True in (ticks[1:] < ticks[:-1]).tobytes():
             return None
         values = [_packed(column or [], count) for column in columns.values()]
     except (ValueError, RecursionError, struct.error):  # msgspec's errors among them
@@ -67,10 +67,11 @@ def read_single_series(body: bytes, options: Options) -> SingleSeries | None:
 
 
 def _packed(numbers: list[float | None], count: int) -> bytes:
+    pack = struct.Struct(f"{count}d").pack  # `struct.pack` would copy the list once more
     try:
-        return struct.pack(f"{count}d", *numbers)
+        return pack(*numbers)
     except struct.error:
-        return struct.pack(f"{count}d", *[math.nan if number is None else number for number in numbers])
+        return pack(*[math.nan if number is None else number for number in numbers])
 
 
 def _ticks(text: bytes, count: int, options: Options) -> tuple[Ints | None, int]:

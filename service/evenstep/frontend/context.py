@@ -28,6 +28,7 @@ from evenstep.streams.calls import Append, Appended
 AnyJob = Job | SingleSeriesJob
 
 PART_BYTES = 4 * 2**20
+_FEW_REQUESTS = 8
 _NOTHING_RAN = Done(0, bytearray(), 0.0, 0.0, 0, "cpu")
 _HEADERS = b"%bserver-timing: decode;dur=%.3f, queue;dur=%.3f, compute;dur=%.3f\r\nx-batch-size: %d\r\nx-device: %b\r\n"
 
@@ -49,6 +50,7 @@ class RequestContext:
         self.generation = front_end.generation
         self.reservation = Reservation(front_end.admission)
         self._metrics = front_end.metrics.pipeline(pipeline.name)
+        self.is_under_load = request.connection.running_handlers > _FEW_REQUESTS
         self.low = False
         """Whether its priority is."""
         self.decoded_by_worker = False
@@ -76,6 +78,15 @@ class RequestContext:
         longest_ms = self.front_end.settings.timeout_ms
         self.request.set_timeout(min(query.options.timeout_ms or longest_ms, longest_ms))
         self.low = query.options.priority == "low"
+
+    async def let_others_catch_up(self) -> None:
+        """Let the other ready requests run as far as this one has. The wait counts in no stage.
+
+        A stage that runs for many requests in a row keeps its code in the CPU's caches.
+        """
+        self._stage_began_s -= perf_counter()
+        await asyncio.sleep(0)
+        self._stage_began_s += perf_counter()
 
     # Reading.
 

@@ -8,7 +8,7 @@ from evenstep.formats.single_series import SingleSeries
 from evenstep.frontend.admission import SMALL_BYTES
 from evenstep.frontend.context import PART_BYTES, AnyJob, Reply, RequestContext
 from evenstep.frontend.offload import on_loop_if_small, on_thread
-from evenstep.plan.job import plan_job
+from evenstep.plan.job import Job, plan_job
 from evenstep.plan.query import Query
 from evenstep.plan.single_series import as_readings, plan_single_series
 
@@ -35,7 +35,9 @@ async def run_pipeline_request(context: RequestContext, codec: Codec) -> None:
     readings = await codec.decode(await context.read_body())
 
     # Plan: find each series' grid, and check the limits before any cell exists.
-    job = await _plan(context, codec, readings)
+    limits = context.front_end.limits
+    single = plan_single_series(readings, codec.query, limits) if isinstance(readings, SingleSeries) else None
+    job = single or await _plan(context, codec, readings)
     del readings  # so that a large job can free them once it is packed
 
     # Admit: cut the job into slices that each fit in a batch, and reserve the memory for running it and replying.
@@ -51,18 +53,19 @@ async def run_pipeline_request(context: RequestContext, codec: Codec) -> None:
     # Encode: add names and times. A large reply is encoded on a thread, and sent in parts.
     column_bytes = _BYTES_PER_COLUMN * packing.widths.numbers
     if packed_bytes + column_bytes + text_bytes // _TEXT_BYTES_PER_NUMBER_BYTE <= SMALL_BYTES:
-        context.send(codec.encode(job, outputs))
+        reply = codec.encode(job, outputs)
+        if single and context.is_under_load:
+            await context.let_others_catch_up()
+        context.send(reply)
     else:
         await context.stream(await on_thread(context.reservation, codec.encode, job, outputs))
     if context.request.unsent_bytes:  # the request's memory counts until its client has taken the reply
         await context.request.drain()
 
 
-async def _plan(context: RequestContext, codec: Codec, readings: Readings | SingleSeries) -> AnyJob:
+async def _plan(context: RequestContext, codec: Codec, readings: Readings | SingleSeries) -> Job:
     limits = context.front_end.limits
     if isinstance(readings, SingleSeries):
-        if job := plan_single_series(readings, codec.query, limits):
-            return job
         readings = as_readings(readings, limits)
     values = (len(readings.times) + len(readings.ids)) * len(readings.columns)
     run = on_loop_if_small if values <= _MOST_VALUES_PLANNED_ON_THE_LOOP else on_thread

@@ -61,9 +61,13 @@ class TableCodec:
 
         # Only short, plain text is decoded on the loop. Any other body may expand.
         if len(body) <= QUICK_BODY_BYTES and form.codec is None and form.media in _TEXT_MEDIA:
-            is_plain_json = form == _PLAIN_JSON and self._reply_media is Media.JSON
-            if is_plain_json and not self.reads_raw and (series := read_single_series(body, options)):
-                return series
+            if form == _PLAIN_JSON and self._reply_media is Media.JSON and not self.reads_raw:
+                if self._context.is_under_load:
+                    await self._context.let_others_catch_up()
+                if series := read_single_series(body, options):
+                    if self._context.is_under_load:
+                        await self._context.let_others_catch_up()
+                    return series
             return await on_loop_if_small(reservation, decode, body, form, options, limits, self.faults)
 
         if form.codec:

@@ -58,6 +58,11 @@ class HttpConnection(asyncio.BufferedProtocol):
     def draining(self) -> bool:
         return self._context.draining
 
+    @property
+    def running_handlers(self) -> int:
+        """On all of the process's connections."""
+        return len(self._context.tasks)
+
     # Called by the loop and the server.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -98,7 +98,7 @@ def _code_of(reply: Reply) -> str | None:
 
 def _code_to_retry(reply: Reply) -> str | None:
     """That of an error which a kill or overload explains."""
-    code = _code_of(reply)
+    code = _code_of(reply) if reply.status in (429, 500, 503) else None
     return code if code in ("queue_full", "starting", "worker_lost", "worker_crashed", "unavailable") else None
 
 

@@ -9,11 +9,10 @@ from evenstep.core.arrays import Floats, Ints, Mask, offsets_of
 from evenstep.core.budget import charge
 from evenstep.core.limits import MAX_ID_LENGTH
 from evenstep.core.readings import Faults, Readings
-from evenstep.core.threads import parallel_ranges
 from evenstep.core.zones import Clock
 from evenstep.errors import Code, InvalidInputError, quote
 from evenstep.formats.checkpoints import with_checkpoints
-from evenstep.formats.columns import ROWS_A_THREAD
+from evenstep.formats.columns import mask_of
 
 DEFAULT_ID = "0"
 BYTES_PER_FAULT = 800
@@ -107,7 +106,8 @@ class Rows:
             times[rows] = clock.to_instants(times[rows], _owners(offsets)[rows])
             local_zone = zone if len(clock.changes) > 1 and np.all(local) else None
 
-        steps_back = _steps_back(times)
+        later = times[1:]
+        steps_back = mask_of(lambda part: later[part] < times[part], len(later)).nonzero()[0] + 1
         if len(steps_back) and (offsets[offsets.searchsorted(steps_back)] != steps_back).any():
             charge(reordered_bytes)
             by_time = np.lexsort((times, _owners(offsets)))
@@ -116,16 +116,6 @@ class Rows:
 
         columns = [column if order is None else column[order] for column in values.values()]
         return Readings(self.ids, tuple(values), offsets, times, columns, local_zone=local_zone).without(self.faults)
-
-
-def _steps_back(times: Ints) -> Ints:
-    """The rows whose time is before that of the row above."""
-
-    def within(rows: slice) -> Ints:
-        first: int = rows.start + 1
-        return (times[first : rows.stop + 1] < times[rows]).nonzero()[0] + first
-
-    return np.concatenate(parallel_ranges(within, max(len(times) - 1, 0), ROWS_A_THREAD))
 
 
 def _owners(offsets: Ints) -> Ints:

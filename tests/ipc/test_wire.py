@@ -2,6 +2,9 @@ import asyncio
 import os
 import socket
 
+import pytest
+import uvloop
+
 from evenstep.core.batch import BatchShape, Widths
 from evenstep.ipc.channel import Channel
 from evenstep.ipc.messages import Attach, Cancel, Failed, Submit
@@ -39,3 +42,20 @@ async def test_a_channel_keeps_order_and_descriptors_when_its_socket_fills():
     await closed.wait()
     with os.fdopen(readable, "rb") as pipe:  # this ends only if no copy of the other end leaked
         assert (received, pipe.read()) == (sent, b"passed")
+
+
+@pytest.mark.parametrize("size", [40, 2**18])
+def test_a_channel_closes_when_its_peer_dies_with_messages_unread_both_ways(size):
+    async def received_until_closed():
+        left, right = socket.socketpair()
+        received, closed = [], asyncio.Event()
+        channel = Channel(left.detach(), received.extend, closed.set)
+        peer = Channel(right.detach(), received.extend, lambda: None)
+        channel.send([Cancel(1)])
+        peer.send([last])
+        peer.close()
+        await asyncio.wait_for(closed.wait(), 10)
+        return received
+
+    last = submit(size)
+    assert uvloop.run(received_until_closed()) == [last]

@@ -4,6 +4,7 @@ import array
 import asyncio
 import contextlib
 import os
+import select
 import socket
 import threading
 from collections import deque
@@ -45,7 +46,9 @@ class Channel:
         self._closed = False
         self.descriptors: deque[int] = deque()
         """Those received, in the order of the messages that carried them."""
-        self._loop.add_reader(descriptor, self._read)
+        self._hang_up = select.poll()
+        self._hang_up.register(descriptor, select.POLLHUP)
+        self._loop.add_reader(descriptor, self._read if poller else self._read_on_loop)
 
     @property
     def is_closed(self) -> bool:
@@ -84,6 +87,12 @@ class Channel:
             else:
                 self._unsent.popleft()
         return True
+
+    def _read_on_loop(self) -> None:
+        """A peer that dies with messages unread leaves an error, and then uvloop calls the reader only once."""
+        self._read()
+        while not self._closed and self._hang_up.poll(0):
+            self._read()
 
     def _read(self) -> None:
         try:
